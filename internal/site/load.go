@@ -1,0 +1,110 @@
+package site
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/deployer-hpc/deployer/internal/hclfile"
+)
+
+// Where the server keeps its state and listens, unless the site file says otherwise.
+const (
+	DefaultStateDir = "/var/lib/deployer"
+	DefaultSocket   = "/run/deployer/deployer.sock"
+)
+
+const (
+	defaultAttempts = 3
+	maxSocketPath   = 107 // sun_path in unix(7), less its NUL
+)
+
+type fileBody struct {
+	StateDir   *hcl.Attribute `hcl:"state_dir"`
+	Socket     *hcl.Attribute `hcl:"socket"`
+	KitDir     *hcl.Attribute `hcl:"kit_dir"`
+	AdminGroup *hcl.Attribute `hcl:"admin_group"`
+	Admins     *hcl.Attribute `hcl:"admins"`
+	Attempts   *hcl.Attribute `hcl:"attempts"`
+	Mirrors    *mirrorsBlock  `hcl:"mirrors,block"`
+	Timeouts   *timeoutsBlock `hcl:"timeouts,block"`
+	Networks   []networkBlock `hcl:"network,block"`
+	Nodes      []nodesBlock   `hcl:"nodes,block"`
+}
+
+// Load reads and checks a site file. If the file can be read but is invalid,
+// the error is an *hclfile.Error.
+func Load(path string) (*Site, error) {
+	src, err := readUpTo(path, hclfile.MaxSiteSize+1)
+	if err != nil {
+		return nil, fmt.Errorf("site file: %w", err)
+	}
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, fmt.Errorf("site file: %w", err)
+	}
+	file, err := hclfile.Parse(path, src, hclfile.MaxSiteSize)
+	if err != nil {
+		return nil, err
+	}
+	body, err := hclfile.Decode[fileBody](file)
+	if err != nil {
+		return nil, err
+	}
+
+	d := file.NewDecoder(nil)
+	s := &Site{
+		Path:     absolute,
+		Mirrors:  body.Mirrors.decode(d),
+		Timeouts: body.Timeouts.decode(d),
+		Networks: decodeNetworks(d, body.Networks),
+	}
+	body.decodeServer(d, s)
+	if len(body.Networks) == 0 {
+		d.Report(file.Start(), "Missing network block", `add a block network "provision" with an interface and a subnet`)
+	}
+	// A broken network would make every one of its nodes look wrong.
+	if err := d.Err(); err != nil {
+		return nil, err
+	}
+	decodeNodes(d, body.Nodes, s)
+	if err := d.Err(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (b *fileBody) decodeServer(d *hclfile.Decoder, s *Site) {
+	s.StateDir = pathOr(d.Optional(b.StateDir), DefaultStateDir)
+	s.KitDir = pathOr(d.Optional(b.KitDir), filepath.Join(s.StateDir, "kit"))
+	socket := d.Optional(b.Socket)
+	if s.Socket = pathOr(socket, DefaultSocket); len(s.Socket) > maxSocketPath {
+		socket.Check(fmt.Errorf("%s is too long for a Unix socket; use a path of at most %d bytes", s.Socket, maxSocketPath))
+	}
+	s.AdminGroup, _ = d.Optional(b.AdminGroup).Text(checkAccount)
+	s.Admins = d.Optional(b.Admins).Texts(checkAccount)
+	s.Attempts = intOr(d.Optional(b.Attempts), 1, 100, defaultAttempts)
+}
+
+// Directory services allow more than useradd does, such as "domain admins".
+var accountPattern = regexp.MustCompile(`^[^\s:,\pC]([^:,\pC]*[^\s:,\pC])?$`)
+
+func checkAccount(name string) error {
+	if !accountPattern.MatchString(name) {
+		return fmt.Errorf("%q is not the name of a user or group; give one name in each string", name)
+	}
+	return nil
+}
+
+func readUpTo(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return io.ReadAll(io.LimitReader(f, limit))
+}

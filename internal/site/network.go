@@ -1,0 +1,143 @@
+package site
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/deployer-hpc/deployer/internal/hclfile"
+)
+
+const (
+	defaultMTU       = 1500
+	defaultBootPort  = 8680
+	defaultAgentPort = 8643
+)
+
+// Network is an IPv4 subnet on which the server boots nodes.
+type Network struct {
+	Name      string
+	Interface string // the server's
+	Subnet    netip.Prefix
+	Gateway   netip.Addr // invalid if there is none
+	DNS       []netip.Addr
+	Domain    string
+	MTU       int
+	BootPort  int // HTTP, for firmware and iPXE
+	AgentPort int // TLS, for agents
+}
+
+type networkBlock struct {
+	Name      string         `hcl:"name,label"`
+	Range     hcl.Range      `hcl:",def_range"`
+	Interface *hcl.Attribute `hcl:"interface"`
+	Subnet    *hcl.Attribute `hcl:"subnet"`
+	Gateway   *hcl.Attribute `hcl:"gateway"`
+	DNS       *hcl.Attribute `hcl:"dns"`
+	Domain    *hcl.Attribute `hcl:"domain"`
+	MTU       *hcl.Attribute `hcl:"mtu"`
+	BootPort  *hcl.Attribute `hcl:"boot_port"`
+	AgentPort *hcl.Attribute `hcl:"agent_port"`
+}
+
+var (
+	networkName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+	interfaceName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]{0,14}$`) // IFNAMSIZ is 16
+)
+
+func decodeNetworks(d *hclfile.Decoder, blocks []networkBlock) []*Network {
+	var networks []*Network
+	for _, b := range blocks {
+		n := b.decode(d)
+		for i, other := range networks {
+			if other.Name == n.Name {
+				d.Report(b.Range, "Duplicate network",
+					fmt.Sprintf("%q is already defined at %s; rename one", n.Name, hclfile.Where(blocks[i].Range)))
+				break
+			}
+			if other.Subnet.Overlaps(n.Subnet) {
+				d.Report(b.Subnet.Range, "Overlapping subnets", fmt.Sprintf("%s overlaps %s of network %q (%s); change one",
+					n.Subnet, other.Subnet, other.Name, hclfile.Where(blocks[i].Range)))
+				break
+			}
+		}
+		networks = append(networks, n)
+	}
+	return networks
+}
+
+func (b networkBlock) decode(d *hclfile.Decoder) *Network {
+	if !networkName.MatchString(b.Name) {
+		d.Report(b.Range, "Invalid network name", "use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit")
+	}
+	n := &Network{
+		Name:      b.Name,
+		MTU:       intOr(d.Optional(b.MTU), 576, 65535, defaultMTU),
+		BootPort:  intOr(d.Optional(b.BootPort), 1, 65535, defaultBootPort),
+		AgentPort: intOr(d.Optional(b.AgentPort), 1, 65535, defaultAgentPort),
+	}
+	if n.BootPort == n.AgentPort {
+		d.Report(b.Range, "Conflicting ports", fmt.Sprintf("boot_port and agent_port are both %d; change one", n.BootPort))
+	}
+	n.Interface, _ = d.Required(b.Interface, b.Range, `interface = "eno1"`).Text(checkInterface)
+	n.Subnet, _ = parsed(d.Required(b.Subnet, b.Range, `subnet = "10.0.0.0/22"`), parseSubnet)
+	n.Domain, _ = parsed(d.Optional(b.Domain), parseDomain)
+
+	gateway := d.Optional(b.Gateway)
+	if ip, ok := parsed(gateway, parseIP); ok && n.Subnet.IsValid() && gateway.Check(n.checkHost(ip)) {
+		n.Gateway = ip
+	}
+	servers, _ := d.Optional(b.DNS).List()
+	for _, server := range servers {
+		if ip, ok := parsed(server, parseIP); ok {
+			n.DNS = append(n.DNS, ip)
+		}
+	}
+	return n
+}
+
+// checkHost reports whether a machine on the network may have the address.
+func (n *Network) checkHost(ip netip.Addr) error {
+	switch {
+	case !n.Subnet.Contains(ip):
+		return fmt.Errorf("%s is outside the subnet %s; use an address inside it", ip, n.Subnet)
+	case ip == n.Subnet.Addr():
+		return fmt.Errorf("%s is the network address of %s; use another", ip, n.Subnet)
+	case !n.Subnet.Contains(ip.Next()):
+		return fmt.Errorf("%s is the broadcast address of %s; use another", ip, n.Subnet)
+	case ip == n.Gateway:
+		return fmt.Errorf("%s is the gateway of network %q; use another", ip, n.Name)
+	}
+	return nil
+}
+
+func checkInterface(name string) error {
+	if !interfaceName.MatchString(name) {
+		return fmt.Errorf("%q is not an interface name; `ip link` on the server lists them", name)
+	}
+	return nil
+}
+
+func parseSubnet(text string) (netip.Prefix, error) {
+	subnet, err := netip.ParsePrefix(strings.TrimSpace(text))
+	switch {
+	case err != nil || !subnet.Addr().Is4():
+		return netip.Prefix{}, fmt.Errorf(`%q is not an IPv4 subnet; write one such as "10.0.0.0/22"`, text)
+	case subnet.Bits() > 30:
+		return netip.Prefix{}, fmt.Errorf("%s has no room for a server and a node; use /30 or larger", subnet)
+	case subnet != subnet.Masked():
+		return netip.Prefix{}, fmt.Errorf("%s is an address in a subnet; write the subnet itself, %s", subnet, subnet.Masked())
+	}
+	return subnet, nil
+}
+
+func parseDomain(text string) (string, error) {
+	domain := strings.TrimSuffix(text, ".")
+	if len(domain) > 253 || !hostName.MatchString(domain) {
+		return "", fmt.Errorf(`%q is not a domain name; write one such as "cluster.example.org"`, text)
+	}
+	return domain, nil
+}

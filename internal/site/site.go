@@ -1,0 +1,48 @@
+// Package site reads the file in which an admin describes the networks and the
+// nodes of a cluster.
+package site
+
+import (
+	"net"
+	"net/netip"
+	"strings"
+)
+
+// Site is a checked site file. Its paths are absolute. It is shared between
+// goroutines, and the nodes of one block share slices and maps: change nothing.
+type Site struct {
+	Path       string
+	StateDir   string
+	Socket     string
+	KitDir     string
+	AdminGroup string
+	Admins     []string
+	Mirrors    Mirrors
+	Timeouts   Timeouts
+	Attempts   int
+	Networks   []*Network // in the order written
+	Nodes      []*Node    // in natural order
+
+	byName map[string]*Node // in lower case
+	byMAC  map[string]*Node // the address's bytes
+	byIP   map[netip.Addr]*Node
+}
+
+// Node finds a node by name, in any case.
+func (s *Site) Node(name string) (*Node, bool) {
+	n, ok := s.byName[strings.ToLower(name)]
+	return n, ok
+}
+
+// NodeByMAC finds the node that has an interface with this address.
+func (s *Site) NodeByMAC(mac net.HardwareAddr) (*Node, bool) {
+	n, ok := s.byMAC[string(mac)]
+	return n, ok
+}
+
+// NodeByIP finds a node by its own address, not its BMC's. It accepts the
+// IPv4-mapped form that dual-stack sockets report.
+func (s *Site) NodeByIP(ip netip.Addr) (*Node, bool) {
+	n, ok := s.byIP[ip.Unmap()]
+	return n, ok
+}
