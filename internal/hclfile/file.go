@@ -39,6 +39,7 @@ func Parse(filename string, src []byte, maxSize int) (*File, error) {
 	}
 	// HCL keeps the CR in heredocs, where it would break shell scripts.
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 
 	f.hcl = &hcl.File{Bytes: text}
 	tokens, diags := hclsyntax.LexConfig(text, filename, hcl.InitialPos)
