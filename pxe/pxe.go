@@ -1,0 +1,102 @@
+// Package pxe boots x86-64 machines over one network. Firmware gets iPXE by
+// DHCP and TFTP; iPXE gets a script, a kernel and an initrd over HTTP.
+// A Booter decides which machines boot, and with what command line.
+package pxe
+
+import (
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/netip"
+)
+
+// Machine is a known machine.
+type Machine struct {
+	Name string
+	Addr netip.Addr
+	// Boot is what to boot. With nil the machine gets a lease but no boot
+	// file, so that its firmware goes on to the disk.
+	Boot *Spec
+}
+
+// Spec says how to start the kernel.
+type Spec struct {
+	// Cmdline holds the kernel's parameters. The server adds initrd= and BOOTIF=.
+	Cmdline []string
+}
+
+// Booter answers "what should this machine boot?". Its methods are called
+// concurrently, and a client waits while they run.
+type Booter interface {
+	// Machine returns the machine that has mac. Unknown ones get no answer
+	// at all. It is called for every request, and must have no side effects.
+	Machine(mac net.HardwareAddr) (Machine, bool)
+	// Saw reports progress, before the machine can act on what it got.
+	// One boot may pass a stage several times.
+	Saw(Event)
+}
+
+// Event is a machine passing a stage of its boot.
+type Event struct {
+	MAC      net.HardwareAddr
+	Stage    Stage
+	Firmware Firmware // set at StageDHCP only
+}
+
+// Stage is a step of a network boot.
+type Stage int
+
+// The stages, in order.
+const (
+	StageDHCP   Stage = iota + 1 // firmware or iPXE got a lease with a boot file
+	StageScript                  // the script was sent in full
+	StageKernel                  // so was the kernel
+	StageInitrd                  // and the initrd
+)
+
+func (s Stage) String() string {
+	switch s {
+	case StageDHCP:
+		return "dhcp"
+	case StageScript:
+		return "script"
+	case StageKernel:
+		return "kernel"
+	case StageInitrd:
+		return "initrd"
+	}
+	return fmt.Sprintf("Stage(%d)", int(s))
+}
+
+// Firmware is the way a machine boots.
+type Firmware string
+
+// The firmwares.
+const (
+	BIOS Firmware = "bios"
+	UEFI Firmware = "uefi"
+)
+
+// The names in Config.Files.
+const (
+	fileBIOS   = "undionly.kpxe"
+	fileUEFI   = "snponly.efi"
+	fileKernel = "kernel"
+	fileInitrd = "initrd"
+)
+
+// Config describes the network to serve.
+type Config struct {
+	Interface string
+	Addr      netip.Addr // the server's, on Interface
+	Subnet    netip.Prefix
+	Gateway   netip.Addr // optional
+	DNS       []netip.Addr
+	HTTPPort  int // zero picks a free one
+	// Files holds undionly.kpxe, snponly.efi, kernel and initrd.
+	// They are opened at each request, so they can be replaced.
+	Files  fs.FS
+	Booter Booter
+	Log    *slog.Logger // optional
+}

@@ -1,0 +1,185 @@
+package pxe
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/insomniacslk/dhcp/dhcpv4"
+	"github.com/insomniacslk/dhcp/iana"
+)
+
+// Addresses are fixed, so the lease only decides how soon a client hears of a change.
+const leaseTime = 24 * time.Hour
+
+// iPXE's option, and the options inside it (ipxe/dhcp.h).
+const (
+	optionIPXE = dhcpv4.GenericOptionCode(175)
+
+	ipxeHTTP        = 19
+	ipxeBzImage     = 24
+	ipxeEFI         = 36
+	ipxeNoProxyDHCP = 176
+)
+
+// reply is an answer to a DHCP request.
+type reply struct {
+	packet   *dhcpv4.DHCPv4 // nil for silence
+	to       netip.AddrPort
+	firmware Firmware // if packet has a boot file
+}
+
+// reply decides what to answer m. An error is a reason for silence that an admin should hear.
+func (c Config) reply(req *dhcpv4.DHCPv4, m Machine) (reply, error) {
+	kind, err := c.replyType(req, m)
+	if kind == dhcpv4.MessageTypeNone {
+		return reply{}, err
+	}
+	// This copies the flags, giaddr, the client identifier (RFC 6842) and option 82 (RFC 3046 section 2.2).
+	p, err := dhcpv4.NewReplyFromRequest(req,
+		dhcpv4.WithMessageType(kind),
+		dhcpv4.WithOption(dhcpv4.OptServerIdentifier(c.Addr.AsSlice())))
+	if err != nil {
+		return reply{}, err
+	}
+	r := reply{packet: p, to: destination(req, kind)}
+	if kind == dhcpv4.MessageTypeNak {
+		p.SetBroadcast() // for a relay, RFC 2131 section 4.3.2
+		return r, nil
+	}
+	if kind == dhcpv4.MessageTypeAck {
+		p.ClientIPAddr = req.ClientIPAddr
+	}
+	c.addNetwork(p, m)
+	if req.MessageType() == dhcpv4.MessageTypeInform {
+		return r, nil // RFC 2131 section 4.3.5: no lease
+	}
+	p.YourIPAddr = m.Addr.AsSlice()
+	p.UpdateOption(dhcpv4.OptIPAddressLeaseTime(leaseTime))
+	// RFC 4578 section 2.3 requires the UUID of clients, but many ROMs send none.
+	dhcpv4.WithOptionCopied(req, dhcpv4.OptionClientMachineIdentifier)(p)
+	if req.Options.Has(optionIPXE) {
+		// Saves iPXE's 2 s wait for a proxyDHCP offer.
+		p.UpdateOption(dhcpv4.OptGeneric(optionIPXE, []byte{ipxeNoProxyDHCP, 1, 1}))
+	}
+	if m.Boot == nil || !strings.HasPrefix(req.ClassIdentifier(), "PXEClient") {
+		return r, nil
+	}
+	if r.firmware, err = firmwareOf(req); err != nil {
+		return reply{}, err
+	}
+	// The BOOTP field and not option 67, which old ROMs read past its end.
+	// No class "PXEClient" either: it sends firmware looking for a boot server on port 4011.
+	p.ServerIPAddr = c.Addr.AsSlice()
+	p.BootFileName = c.bootFile(req, r.firmware)
+	return r, nil
+}
+
+// replyType follows RFC 2131 section 4.3.
+func (c Config) replyType(req *dhcpv4.DHCPv4, m Machine) (dhcpv4.MessageType, error) {
+	const none = dhcpv4.MessageTypeNone
+	if req.OpCode != dhcpv4.OpcodeBootRequest || req.HWType != iana.HWTypeEthernet {
+		return none, nil
+	}
+	if !c.Subnet.Contains(m.Addr) {
+		return none, fmt.Errorf("its address %s is outside the subnet %s", m.Addr, c.Subnet)
+	}
+	if relay := toAddr(req.GatewayIPAddr); relay.IsValid() && !c.Subnet.Contains(relay) {
+		return none, fmt.Errorf("it came through the relay %s, outside the subnet %s; check the machine's cable and VLAN", relay, c.Subnet)
+	}
+	if chosen := toAddr(req.ServerIdentifier()); chosen.IsValid() && chosen != c.Addr {
+		if m.Boot != nil && req.MessageType() == dhcpv4.MessageTypeRequest {
+			return none, fmt.Errorf("it chose the DHCP server %s; make that one ignore %s", chosen, req.ClientHWAddr)
+		}
+		return none, nil
+	}
+	switch req.MessageType() {
+	case dhcpv4.MessageTypeDiscover:
+		return dhcpv4.MessageTypeOffer, nil
+	case dhcpv4.MessageTypeRequest:
+		wanted := toAddr(req.RequestedIPAddress())
+		if !wanted.IsValid() { // a renewal
+			wanted = toAddr(req.ClientIPAddr)
+		}
+		if wanted != m.Addr {
+			return dhcpv4.MessageTypeNak, nil
+		}
+		return dhcpv4.MessageTypeAck, nil
+	case dhcpv4.MessageTypeInform:
+		if toAddr(req.ClientIPAddr) == m.Addr {
+			return dhcpv4.MessageTypeAck, nil
+		}
+	case dhcpv4.MessageTypeDecline:
+		return none, fmt.Errorf("it found its address %s in use; find the other machine that has it", m.Addr)
+	}
+	return none, nil
+}
+
+// addNetwork leaves out the MTU: firmware is only reliable at 1500.
+func (c Config) addNetwork(p *dhcpv4.DHCPv4, m Machine) {
+	p.UpdateOption(dhcpv4.OptSubnetMask(net.CIDRMask(c.Subnet.Bits(), 32)))
+	if m.Name != "" {
+		p.UpdateOption(dhcpv4.OptHostName(m.Name))
+	}
+	if c.Gateway.Is4() {
+		p.UpdateOption(dhcpv4.OptRouter(c.Gateway.AsSlice()))
+	}
+	var dns []net.IP
+	for _, addr := range c.DNS {
+		if addr.Is4() {
+			dns = append(dns, addr.AsSlice())
+		}
+	}
+	if len(dns) > 0 {
+		p.UpdateOption(dhcpv4.OptDNS(dns...))
+	}
+}
+
+// destination follows RFC 2131 section 4.1, which allows a broadcast in place
+// of a unicast to a client that cannot answer ARP yet.
+func destination(req *dhcpv4.DHCPv4, kind dhcpv4.MessageType) netip.AddrPort {
+	if relay := toAddr(req.GatewayIPAddr); relay.IsValid() {
+		return netip.AddrPortFrom(relay, dhcpv4.ServerPort)
+	}
+	if client := toAddr(req.ClientIPAddr); client.IsValid() && kind != dhcpv4.MessageTypeNak {
+		return netip.AddrPortFrom(client, dhcpv4.ClientPort)
+	}
+	return netip.AddrPortFrom(toAddr(net.IPv4bcast), dhcpv4.ClientPort)
+}
+
+// firmwareOf reads option 93 (RFC 4578 section 2.1).
+func firmwareOf(req *dhcpv4.DHCPv4) (Firmware, error) {
+	archs := req.ClientArch()
+	if len(archs) == 0 { // a ROM older than PXE 2.1
+		return BIOS, nil
+	}
+	for _, arch := range archs {
+		switch arch {
+		case iana.INTEL_X86PC:
+			return BIOS, nil
+		// The RFC and its erratum disagree on which is x86-64, and firmware sends both.
+		case iana.EFI_X86_64, iana.EFI_BC:
+			return UEFI, nil
+		}
+	}
+	return "", fmt.Errorf("its firmware is %q; only x86-64 BIOS and UEFI can be booted", iana.Archs(archs))
+}
+
+// bootFile sends an iPXE that can load the kernel to the script, and anything
+// else to our iPXE. That one can, which ends the chain.
+func (c Config) bootFile(req *dhcpv4.DHCPv4, firmware Firmware) string {
+	loader, format := fileBIOS, uint8(ipxeBzImage)
+	if firmware == UEFI {
+		loader, format = fileUEFI, ipxeEFI
+	}
+	features := dhcpv4.Options{}
+	if err := features.FromBytes(req.Options.Get(optionIPXE)); err != nil {
+		return loader
+	}
+	if features.Has(dhcpv4.GenericOptionCode(ipxeHTTP)) && features.Has(dhcpv4.GenericOptionCode(format)) {
+		return c.url(req.ClientHWAddr, fileScript)
+	}
+	return loader
+}
