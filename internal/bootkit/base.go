@@ -1,0 +1,115 @@
+package bootkit
+
+import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/deployer-hpc/deployer/images/build/apt"
+)
+
+// neededConfig is what the agent relies on in the kernel.
+var neededConfig = []string{
+	"CONFIG_DEVTMPFS=y", "CONFIG_FW_LOADER_COMPRESS_ZSTD=y", "CONFIG_KEXEC_FILE=y", "CONFIG_MODULE_DECOMPRESS=y",
+}
+
+// writeBase writes a zip of the kit's files, with an initrd that still lacks the agent.
+func writeBase(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Options) (err error) {
+	temp, err := os.MkdirTemp("", "deployer-kit-")
+	if err != nil {
+		return fmt.Errorf("%w; set TMPDIR to a writable directory", err)
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(temp)) }()
+	dir, err := filepath.Abs(filepath.Join(temp, "packages"))
+	if err != nil {
+		return err
+	}
+
+	u := unpacked{dir, opts.Log}
+	opts.Progress("fetching the kernel, firmware and boot loaders from Debian " + suite)
+	if err := u.extract(ctx, spec); err != nil {
+		return err
+	}
+	opts.Progress("choosing drivers and firmware")
+	kit, err := u.kit(ctx)
+	if err != nil {
+		return err
+	}
+	archive := zip.NewWriter(w)
+	for _, name := range files {
+		f, err := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store})
+		if err != nil {
+			return err
+		}
+		if _, err := f.Write(kit[name]); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
+func (u unpacked) kit(ctx context.Context) (contents, error) {
+	version, err := u.kernelVersion()
+	if err != nil {
+		return nil, err
+	}
+	kit := contents{}
+	for name, source := range map[string]string{
+		Kernel:   "boot/vmlinuz-" + version,
+		BIOSiPXE: "usr/lib/ipxe/undionly.kpxe",
+		UEFIiPXE: "usr/lib/ipxe/snponly.efi",
+	} {
+		if kit[name], err = u.read(source); err != nil {
+			return nil, err
+		}
+	}
+	if kit[Versions], err = u.versions(); err != nil {
+		return nil, err
+	}
+	kit[Initrd], err = u.initrd(ctx, version)
+	return kit, err
+}
+
+func (u unpacked) initrd(ctx context.Context, version string) ([]byte, error) {
+	initrd := contents{}
+	modules, err := u.addModules(ctx, initrd, version)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(u.addFirmware(ctx, initrd, modules), u.addGRUB(ctx, initrd)); err != nil {
+		return nil, err
+	}
+	var archive bytes.Buffer
+	err = writeCPIO(&archive, initrd.records())
+	return archive.Bytes(), err
+}
+
+// kernelVersion returns the version of the one kernel, once it is known to suit the agent.
+func (u unpacked) kernelVersion() (string, error) {
+	kernels, err := os.ReadDir(u.path(modulesDir))
+	if err != nil {
+		return "", err
+	}
+	if len(kernels) != 1 {
+		return "", fmt.Errorf("the packages hold %d kernels instead of one; check the mirror", len(kernels))
+	}
+	version := kernels[0].Name()
+	config, err := u.read("boot/config-" + version)
+	if err != nil {
+		return "", err
+	}
+	lines := strings.Split(string(config), "\n")
+	for _, setting := range neededConfig {
+		if !slices.Contains(lines, setting) {
+			return "", fmt.Errorf("kernel %s lacks %s, which the agent needs; check that the mirror has Debian's own kernel", version, setting)
+		}
+	}
+	return version, nil
+}

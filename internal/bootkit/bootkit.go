@@ -1,0 +1,137 @@
+// Package bootkit builds what a node boots from the network: iPXE, a Debian
+// kernel, and an initrd with drivers, firmware, GRUB and the agent.
+package bootkit
+
+import (
+	"archive/zip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/deployer-hpc/deployer/images/build/apt"
+	"github.com/deployer-hpc/deployer/images/build/cache"
+)
+
+// The files of a kit.
+const (
+	Kernel   = "kernel"
+	Initrd   = "initrd"
+	BIOSiPXE = "undionly.kpxe"
+	UEFIiPXE = "snponly.efi"
+	Versions = "versions.txt" // of the packages that it came from
+)
+
+var files = []string{BIOSiPXE, UEFIiPXE, Kernel, Initrd, Versions}
+
+const (
+	// revision changes whenever the same packages would give a different kit.
+	revision = "1"
+	cacheAge = 7 * 24 * time.Hour
+)
+
+// Options say how to build a kit.
+type Options struct {
+	Agent                  string // the path of the static agent
+	CacheDir               string // empty for no cache
+	Mirror, SecurityMirror string // empty for Debian's own
+	Fresh                  bool   // fetch the packages again, whatever the cache holds
+	Progress               func(step string)
+	Log                    io.Writer // the tools' output; may be nil
+}
+
+// Build writes a kit to dir, without root. A file that is being served stays whole.
+func Build(ctx context.Context, dir string, opts Options) error {
+	if opts.Progress == nil {
+		opts.Progress = func(string) {}
+	}
+	if opts.Log == nil {
+		opts.Log = io.Discard
+	}
+	agent, err := readAgent(opts.Agent)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	spec := apt.Bootstrap{Suite: suite, Mirror: opts.Mirror, SecurityMirror: opts.SecurityMirror, Packages: packages}
+	f, err := cache.New(opts.CacheDir, "bootkit", cacheAge).Open(ctx, append(spec.Key(), revision), opts.Fresh,
+		func(w io.Writer) error { return writeBase(ctx, w, spec, opts) })
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+
+	opts.Progress("adding the agent")
+	base, err := zip.NewReader(f, info.Size())
+	if err == nil {
+		err = install(dir, base, agent)
+	}
+	if errors.Is(err, zip.ErrFormat) || errors.Is(err, zip.ErrChecksum) {
+		return fmt.Errorf("the cached boot kit is damaged: %w; remove %s", err, f.Name())
+	}
+	return err
+}
+
+// install writes every file before it replaces any, so that a full disk cannot
+// leave a kernel with another's modules.
+func install(dir string, base fs.FS, agent []byte) error {
+	var written []*renameio.PendingFile
+	for _, name := range files {
+		f, err := renameio.NewPendingFile(filepath.Join(dir, name), renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
+		if err != nil {
+			return err
+		}
+		defer func() { _ = f.Cleanup() }()
+		if err := copyFile(f, base, name); err != nil {
+			return err
+		}
+		if name == Initrd {
+			// The kernel unpacks one cpio archive after another.
+			if err := writeCPIO(f, agentRecords(agent)); err != nil {
+				return err
+			}
+		}
+		written = append(written, f)
+	}
+	for _, f := range written {
+		if err := f.CloseAtomicallyReplace(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func copyFile(w io.Writer, from fs.FS, name string) error {
+	f, err := from.Open(name)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(w, f)
+	return errors.Join(err, f.Close())
+}
+
+// Check reports whether dir holds a complete kit.
+func Check(dir string) error {
+	for _, name := range files {
+		info, err := os.Stat(filepath.Join(dir, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("checking the boot kit: %w", err)
+		}
+		if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+			return fmt.Errorf("the boot kit in %s has no %s; run `deployer kit build`", dir, name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,33 @@
+package bootkit
+
+import (
+	"context"
+	"slices"
+)
+
+// grubPrefix is where GRUB finds grub.cfg: the second partition of the disk that it was loaded from.
+const grubPrefix = "(,gpt2)/grub"
+
+// grubModules are built in, as a node's disk has none to load.
+var grubModules = []string{
+	"part_gpt", "fat", "ext2", "normal", "linux", "search", "search_fs_uuid", "regexp", "test", "echo",
+	"serial", "terminal", "configfile", "gzio", "sleep", "reboot",
+}
+
+// addGRUB adds the boot loaders that the agent writes to a node's disk.
+func (u unpacked) addGRUB(ctx context.Context, initrd contents) (err error) {
+	if initrd["grub/boot.img"], err = u.read("usr/lib/grub/i386-pc/boot.img"); err != nil {
+		return err
+	}
+	// grub-mkimage itself refuses a core.img that is too large for a BIOS to load.
+	if initrd["grub/core.img"], err = u.grubImage(ctx, "i386-pc", "biosdisk"); err != nil {
+		return err
+	}
+	initrd["grub/BOOTX64.EFI"], err = u.grubImage(ctx, "x86_64-efi", "efi_gop", "efi_uga")
+	return err
+}
+
+func (u unpacked) grubImage(ctx context.Context, platform string, modules ...string) ([]byte, error) {
+	flags := []string{"--format", platform, "--directory", u.path("usr/lib/grub/" + platform), "--prefix", grubPrefix}
+	return u.tool(ctx, "usr/bin/grub-mkimage", slices.Concat(flags, grubModules, modules)...)
+}
