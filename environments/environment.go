@@ -13,10 +13,10 @@ import (
 
 // Environment is an image and the settings to apply with it.
 type Environment struct {
-	Name        string
-	Description string
-	Image       build.Recipe
-	Settings    Settings
+	Name        string       `json:"name"`
+	Description string       `json:"description,omitempty"`
+	Image       build.Recipe `json:"image"`
+	Settings    Settings     `json:"settings"`
 }
 
 type environmentBlock struct {

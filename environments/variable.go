@@ -23,10 +23,10 @@ import (
 
 // Variable describes a value that --var can set.
 type Variable struct {
-	Name        string
-	Description string
-	Required    bool
-	Default     string // as --var would take it; empty for null
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+	Required    bool   `json:"required"`
+	Default     string `json:"default,omitempty"` // as --var would take it; empty for null
 }
 
 type variable struct {

@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/deployer-hpc/deployer/internal/usertext"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // The largest files of each kind, in bytes.
@@ -33,13 +32,10 @@ func Parse(filename string, src []byte, maxSize int) (*File, error) {
 		return nil, f.wholeFileError("File too large",
 			fmt.Sprintf("is larger than %d MiB; check that it is the right file", maxSize>>20))
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), src)
-	if err != nil || bytes.IndexByte(text, 0) >= 0 {
+	text := []byte(usertext.Decode(src)) // HCL would keep a CR in heredocs, where it breaks shell scripts
+	if bytes.IndexByte(text, 0) >= 0 {
 		return nil, f.wholeFileError("Not a text file", "is not text; check that it is the right file, and save it as UTF-8")
 	}
-	// HCL keeps the CR in heredocs, where it would break shell scripts.
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 
 	f.hcl = &hcl.File{Bytes: text}
 	tokens, diags := hclsyntax.LexConfig(text, filename, hcl.InitialPos)

@@ -7,8 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 
 const maxFileSize = 64 << 20
@@ -21,13 +20,10 @@ var hostLines = []*regexp.Regexp{
 	regexp.MustCompile(`^(\S+) \d+ \S+ (?:UNDEFINED|<NULL>)$`), // the same with a bare queue name
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 // ReadFile returns the nodes of a scheduler's node file or an MPI host file,
 // each once, in natural order. Any line may be a node set; # starts a comment.
 func ReadFile(r io.Reader) ([]string, error) {
-	decoded := transform.NewReader(r, unicode.BOMOverride(transform.Nop))
-	text, err := io.ReadAll(io.LimitReader(decoded, maxFileSize+1))
+	text, err := io.ReadAll(io.LimitReader(r, maxFileSize+1))
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +33,7 @@ func ReadFile(r io.Reader) ([]string, error) {
 	var u union
 	seen := map[string]bool{"": true}
 	number := 0
-	for line := range strings.Lines(lineEnds.Replace(string(text))) {
+	for line := range strings.Lines(usertext.Decode(text)) {
 		number++
 		line, _, _ = strings.Cut(line, "#")
 		line = strings.Join(strings.Fields(line), " ")

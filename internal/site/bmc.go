@@ -9,10 +9,9 @@ import (
 	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/deployer-hpc/deployer/internal/hclfile"
+	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 
 // From IPMI 2.0.
@@ -47,14 +46,10 @@ func readPassword(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, _, err := transform.Bytes(textunicode.BOMOverride(transform.Nop), content)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
-	}
-	switch password := strings.TrimRight(string(text), "\r\n"); {
+	switch password := strings.TrimRight(usertext.Decode(content), "\n"); {
 	case password == "":
 		return "", fmt.Errorf("%s is empty", path)
-	case strings.ContainsAny(password, "\r\n\x00"):
+	case strings.ContainsAny(password, "\n\x00"):
 		return "", fmt.Errorf("%s must hold only the password, on one line", path)
 	case len(password) > maxPasswordLength:
 		return "", fmt.Errorf("%s holds more than the %d bytes that IPMI allows", path, maxPasswordLength)

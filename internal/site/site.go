@@ -46,3 +46,9 @@ func (s *Site) NodeByIP(ip netip.Addr) (*Node, bool) {
 	n, ok := s.byIP[ip.Unmap()]
 	return n, ok
 }
+
+// ConsoleParams are the kernel parameters that put the node's messages on its screen and serial line.
+// quiet saves the seconds that a serial line takes to print a boot; errors and panics still show.
+func (n *Node) ConsoleParams() []string {
+	return []string{"console=tty0", "console=" + n.Console, "quiet"}
+}

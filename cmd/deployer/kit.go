@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deployer-hpc/deployer/images/build"
+	"github.com/deployer-hpc/deployer/internal/bootkit"
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/site"
+)
+
+func newKitCommand() *cobra.Command {
+	var file, dir string
+	var flags buildFlags
+	cmd := &cobra.Command{
+		Use:   "build",
+		Short: "Build the boot kit from Debian's packages",
+		Long: `Build the boot kit: iPXE, a kernel, drivers, firmware and GRUB from Debian's packages,
+and the deployer-agent that lies beside this program. Run it again after an upgrade.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var mirrors site.Mirrors
+			if dir == "" {
+				s, err := site.Load(file)
+				if err != nil {
+					return fault.Invalid.Wrap(err)
+				}
+				dir, mirrors = s.KitDir, s.Mirrors
+			}
+			if err := buildKit(cmd.Context(), dir, mirrors, flags); err != nil {
+				return err
+			}
+			fmt.Println("the boot kit is in", dir)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&file, "site", defaultSiteFile, "the site `file`, which names the kit's directory and the mirrors")
+	cmd.Flags().StringVar(&dir, "dir", "", "build into this `directory`, without a site file")
+	cmd.MarkFlagsMutuallyExclusive("site", "dir")
+	flags.add(cmd)
+	return group("kit", "Manage the system that nodes boot from the network", cmd)
+}
+
+func buildKit(ctx context.Context, dir string, mirrors site.Mirrors, flags buildFlags) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	agent := filepath.Join(filepath.Dir(self), "deployer-agent")
+	if !exists(agent) {
+		return fmt.Errorf("%s is missing; `make build` makes both programs, and they must stay together", agent)
+	}
+	return flags.run(func(o build.Options) error {
+		return bootkit.Build(ctx, dir, bootkit.Options{
+			Agent: agent, CacheDir: o.CacheDir, Mirror: mirrors.Debian, SecurityMirror: mirrors.DebianSecurity,
+			Fresh: o.Fresh, Progress: o.Progress, Log: o.Log,
+		})
+	})
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deployer-hpc/deployer/internal/client"
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/site"
+)
+
+// app holds what all commands share.
+type app struct {
+	server  string
+	json    bool
+	started bool // the command line was understood
+}
+
+func newRootCommand(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "deployer",
+		Short:         "Put environments on the nodes of a cluster",
+		Long:          "Put environments on the nodes of a cluster, and hand over root.\n\n" + exitHelp,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := cmd.ValidateFlagGroups() // cobra would only check these after this function
+			if err == nil {
+				err = cmd.ValidateRequiredFlags()
+			}
+			a.started = err == nil
+			return err
+		},
+	}
+	root.PersistentFlags().StringVar(&a.server, "server", os.Getenv("DEPLOYER_SERVER"), "the server's `socket` (or set DEPLOYER_SERVER)")
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "report as JSON")
+	for _, g := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Deploying:", []*cobra.Command{newDeployCommand(a), newStatusCommand(a), newWaitCommand(a), newLogsCommand(a), newCancelCommand(a), newEnvCommand(a)}},
+		{"Using nodes:", []*cobra.Command{newNodesCommand(a), newSSHCommand(a), newExecCommand(a), newCopyCommand(a), newSSHConfigCommand(a), newPowerCommand(a), newNodesetCommand(a), newProxyCommand(a)}},
+		{"Running a site:", []*cobra.Command{newServeCommand(), newKitCommand(), newLabCommand(a)}},
+	} {
+		root.AddGroup(&cobra.Group{ID: g.title, Title: g.title})
+		for _, cmd := range g.commands {
+			cmd.GroupID = g.title
+			root.AddCommand(cmd)
+		}
+	}
+	return root
+}
+
+// group returns a command that only holds others.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+		return fault.Invalid.Errorf("%s needs a subcommand\n\n%s", use, cmd.UsageString())
+	}}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// address is the server to talk to. On a machine that never ran a real one, that is the lab's.
+func (a *app) address() string {
+	if a.server != "" {
+		return a.server
+	}
+	if lab := filepath.Join(defaultLabDir, "deployer.sock"); exists(lab) && !exists(filepath.Dir(site.DefaultSocket)) {
+		return lab
+	}
+	return site.DefaultSocket
+}
+
+func (a *app) client() *client.Client { return client.New(a.address()) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

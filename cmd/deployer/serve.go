@@ -1,0 +1,47 @@
+package main
+
+import (
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deployer-hpc/deployer/internal/bootkit"
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/server"
+	"github.com/deployer-hpc/deployer/internal/site"
+)
+
+const defaultSiteFile = "/etc/deployer/site.hcl"
+
+func newServeCommand() *cobra.Command {
+	var file string
+	var debug bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the server",
+		Long:  "Run the server: DHCP, TFTP and HTTP for the nodes of the site file, and the API for users.",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s, err := site.Load(file)
+			if err != nil {
+				return fault.Invalid.Wrap(err)
+			}
+			if err := bootkit.Check(s.KitDir); err != nil {
+				return err
+			}
+			level := slog.LevelInfo
+			if debug {
+				level = slog.LevelDebug
+			}
+			srv, err := server.Open(server.Options{Site: s, Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))})
+			if err != nil {
+				return err
+			}
+			return srv.Serve(cmd.Context())
+		},
+	}
+	cmd.Flags().StringVar(&file, "site", defaultSiteFile, "the site `file`")
+	cmd.Flags().BoolVar(&debug, "debug", false, "log more")
+	return cmd
+}

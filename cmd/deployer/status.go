@@ -1,0 +1,204 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/progress"
+)
+
+// deploymentCommand returns a command that works on the deployment named, or else the caller's latest.
+func deploymentCommand(a *app, name, short string, run func(context.Context, api.Deployment) error) *cobra.Command {
+	return &cobra.Command{
+		Use:   name + " [ID]",
+		Short: short,
+		Long:  short + ". Without an ID, that is your latest.",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			d, err := findDeployment(cmd.Context(), a, args)
+			if err != nil {
+				return err
+			}
+			return run(cmd.Context(), d)
+		},
+	}
+}
+
+func findDeployment(ctx context.Context, a *app, args []string) (api.Deployment, error) {
+	if len(args) == 1 {
+		id, err := strconv.ParseInt(args[0], 10, 64)
+		if err != nil {
+			return api.Deployment{}, fault.Invalid.Errorf("%q is not a deployment's ID, which is a number", args[0])
+		}
+		return a.client().Deployment(ctx, id)
+	}
+	latest, err := a.client().Deployments(ctx, false, 1)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	if len(latest) == 0 {
+		return api.Deployment{}, fault.NotFound.Errorf("you have no deployment yet")
+	}
+	return latest[0], nil
+}
+
+func newStatusCommand(a *app) *cobra.Command {
+	var only string
+	var all bool
+	cmd := deploymentCommand(a, "status", "Show where each node of a deployment is", func(_ context.Context, d api.Deployment) error {
+		if only != "" {
+			return printNodesIn(a, d, only)
+		}
+		report(a, d, func() {
+			fmt.Println(strings.Join(progress.Table(d, math.MaxInt), "\n"))
+			printFailures(d, os.Stdout)
+		})
+		return nil
+	})
+	cmd.Example = "  deployer status\n  deployer status 12 --nodes failed\n  deployer status --all"
+	one := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if all {
+			return listDeployments(cmd.Context(), a)
+		}
+		return one(cmd, args)
+	}
+	cmd.Flags().StringVar(&only, "nodes", "", "print only the names of the nodes that are `ready|failed`, one a line")
+	cmd.Flags().BoolVar(&all, "all", false, "list the latest deployments")
+	cmd.MarkFlagsMutuallyExclusive("nodes", "all")
+	return cmd
+}
+
+func nodesIn(d api.Deployment, steps ...string) []string {
+	names := []string{}
+	for _, t := range d.Nodes {
+		if slices.Contains(steps, t.Step) {
+			names = append(names, t.Node)
+		}
+	}
+	return names
+}
+
+func printNodesIn(a *app, d api.Deployment, which string) error {
+	steps, ok := map[string][]string{"ready": {api.StepReady}, "failed": {api.StepFailed, api.StepCancelled}}[strings.ToLower(which)]
+	if !ok {
+		return fault.Invalid.Errorf("--nodes takes ready or failed, not %q", which)
+	}
+	printNames(a, nodesIn(d, steps...))
+	return nil
+}
+
+func listDeployments(ctx context.Context, a *app) error {
+	list, err := a.client().Deployments(ctx, true, 50)
+	if err != nil {
+		return err
+	}
+	report(a, list, func() {
+		table("ID OWNER ENVIRONMENT STATE READY STARTED NODES", list, func(d api.Deployment) []string {
+			names := make([]string, len(d.Nodes))
+			for i, t := range d.Nodes {
+				names[i] = t.Node
+			}
+			return []string{fmt.Sprint(d.ID), d.Owner, d.Environment, d.State,
+				fmt.Sprintf("%d/%d", len(nodesIn(d, api.StepReady)), len(names)), when(d.Started), nodeset.Fold(names)}
+		})
+	})
+	return nil
+}
+
+func printFailures(d api.Deployment, to *os.File) {
+	var failures grouped
+	for _, t := range d.Nodes {
+		switch t.Step {
+		case api.StepFailed:
+			failures.add(t.Node, t.Error)
+		case api.StepCancelled:
+			failures.add(t.Node, "cancelled")
+		}
+	}
+	failures.print(to)
+}
+
+func newWaitCommand(a *app) *cobra.Command {
+	cmd := deploymentCommand(a, "wait", "Follow a deployment to its end, and exit as deploy would", func(ctx context.Context, d api.Deployment) error {
+		return follow(ctx, a, d, time.Now())
+	})
+	cmd.Long += "\n\n" + exitHelp
+	return cmd
+}
+
+// follow shows a deployment's progress on standard error, and its outcome on standard output.
+func follow(ctx context.Context, a *app, d api.Deployment, since time.Time) error {
+	id := d.ID
+	d, err := progress.Follow(ctx, a.client(), id, since, os.Stderr)
+	if ctx.Err() != nil {
+		return fmt.Errorf("deployment %d goes on; `deployer wait %[1]d` follows it and `deployer cancel %[1]d` stops it", id)
+	} else if err != nil {
+		return err
+	}
+	ready := nodesIn(d, api.StepReady)
+	report(a, d, func() {
+		printFailures(d, os.Stderr)
+		fmt.Printf("deployment %d: %d of %d nodes ready in %s\n", id, len(ready), len(d.Nodes), progress.Elapsed(d.Finished.Sub(d.Started)))
+		if len(ready) > 0 {
+			fmt.Printf("ready: %s; log in with `deployer ssh %s`\n", nodeset.Fold(ready), ready[0])
+		}
+		if len(ready) < len(d.Nodes) {
+			fmt.Printf("to try the others again: deployer deploy --retry %d\n", id)
+		}
+	})
+	switch d.State {
+	case api.Done:
+		return nil
+	case api.Partial:
+		return exitPartial
+	}
+	return exitFailed
+}
+
+func newLogsCommand(a *app) *cobra.Command {
+	var nodes nodeFlags
+	var keepOn bool
+	cmd := deploymentCommand(a, "logs", "Print the log of a deployment", func(ctx context.Context, d api.Deployment) error {
+		set, err := nodes.optional()
+		if err != nil {
+			return err
+		}
+		wanted := map[string]bool{}
+		names, _ := nodeset.Expand(set) // none, if the set is empty
+		for _, name := range names {
+			wanted[strings.ToLower(name)] = true
+		}
+		return progress.PrintLog(ctx, a.client(), d.ID, keepOn, func(e api.Event) {
+			if set == "" || wanted[strings.ToLower(e.Node)] {
+				reportLine(a, e, progress.EventLine(e))
+			}
+		})
+	})
+	nodes.add(cmd)
+	cmd.Flags().BoolVar(&keepOn, "follow", false, "go on until the deployment is over")
+	return cmd
+}
+
+func newCancelCommand(a *app) *cobra.Command {
+	return deploymentCommand(a, "cancel", "Stop a deployment, keeping the nodes that are ready", func(ctx context.Context, d api.Deployment) error {
+		d, err := a.client().Cancel(ctx, d.ID)
+		if err == nil {
+			report(a, d, func() {
+				fmt.Printf("deployment %d cancelled: %d of %d nodes were ready\n", d.ID, len(nodesIn(d, api.StepReady)), len(d.Nodes))
+			})
+		}
+		return err
+	})
+}

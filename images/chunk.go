@@ -1,0 +1,89 @@
+package images
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/deployer-hpc/deployer/images/ext4"
+)
+
+// ErrDamaged marks bytes that are not the chunk they should be.
+var ErrDamaged = errors.New("damaged")
+
+// Neither constructor can fail with these options. The SHA-256 makes zstd's own checksum redundant.
+var (
+	encoder = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression),
+			zstd.WithEncoderCRC(false), zstd.WithWindowSize(MaxChunkSize))
+		return e
+	})
+	decoder = sync.OnceValue(func() *zstd.Decoder {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0),
+			zstd.WithDecoderMaxMemory(MaxChunkSize), zstd.WithDecodeAllCapLimit(true))
+		return d
+	})
+)
+
+// Decode unpacks the stored form of c into buf, which must hold MaxChunkSize
+// bytes, and checks it. Spare room beyond that lets zstd take its fast path.
+func (c Chunk) Decode(stored, buf []byte) ([]byte, error) {
+	data, err := decoder().DecodeAll(stored, buf[:0])
+	if err != nil || int64(len(data)) != c.Size() || sha256.Sum256(data) != c.ID {
+		return nil, fmt.Errorf("chunk %.12s is %w", c.ID, ErrDamaged)
+	}
+	return data, nil
+}
+
+// File data is cut where a block's content says so, which keeps the cuts in
+// place when earlier files grow or shrink. The mean is 256 KiB.
+const (
+	minDataChunk = 16 * ext4.BlockSize
+	cutOneIn     = 48
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// cutter gathers blocks into chunks. Metadata, which changes with every
+// rebuild, never shares a chunk with file data, which mostly does not.
+type cutter struct {
+	emit     func(data []byte, extents []ext4.Extent)
+	data     []byte
+	extents  []ext4.Extent
+	metadata bool
+}
+
+func (c *cutter) Data(block uint32, content []byte) {
+	c.add(block, content)
+	if len(c.data) >= minDataChunk && crc32.Checksum(content, castagnoli)%cutOneIn == 0 {
+		c.flush()
+	}
+}
+
+func (c *cutter) Metadata(block uint32, content []byte) {
+	if !c.metadata {
+		c.flush()
+		c.metadata = true
+	}
+	c.add(block, content)
+}
+
+func (c *cutter) add(block uint32, content []byte) {
+	c.data = append(c.data, content...)
+	c.extents = ext4.Append(c.extents, ext4.Extent{Start: block, Count: 1})
+	if len(c.data) == MaxChunkSize {
+		c.flush()
+	}
+}
+
+// flush lends the gathered bytes to emit.
+func (c *cutter) flush() {
+	if len(c.data) > 0 {
+		c.emit(c.data, c.extents)
+		c.data, c.extents = c.data[:0], nil
+	}
+}

@@ -1,0 +1,196 @@
+package images
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/deployer-hpc/deployer/images/ext4"
+	"github.com/deployer-hpc/deployer/images/tree"
+)
+
+// InvalidError is an import's failure that lies in the tar, not in the store.
+type InvalidError struct{ Err error }
+
+func (e *InvalidError) Error() string { return e.Err.Error() }
+func (e *InvalidError) Unwrap() error { return e.Err }
+
+// Import converts a canonical tar in one pass and stores it. No path in the tar
+// is ever opened or made. A failed import leaves nothing behind.
+func (s *Store) Import(ctx context.Context, tar io.Reader) (*Manifest, error) {
+	dir, err := os.MkdirTemp(s.path("incoming"), "")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	in := &incoming{store: s, dir: dir, staged: map[Sum]func() (int64, error){}}
+	m, files, err := in.convert(ctx, tar)
+	if err != nil {
+		return nil, err
+	}
+	return m, in.commit(m, files)
+}
+
+// incoming holds an import's new chunks aside until all of it is known to be good.
+type incoming struct {
+	store *Store
+	dir   string
+
+	mu     sync.Mutex
+	staged map[Sum]func() (size int64, err error) // so that a repeated chunk is written once
+}
+
+func (in *incoming) convert(ctx context.Context, tar io.Reader) (*Manifest, []File, error) {
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(2*runtime.GOMAXPROCS(0) + 4) // some of them wait in fsync
+	var chunks []*Chunk
+	cut := &cutter{emit: func(lent []byte, extents []ext4.Extent) {
+		if ctx.Err() != nil {
+			return
+		}
+		c, data := &Chunk{Extents: extents}, bytes.Clone(lent)
+		chunks = append(chunks, c)
+		workers.Go(func() error { return in.stage(c, data) })
+	}}
+	m, files, layErr := layOut(ctx, tar, cut)
+	cut.flush()
+	cancelled := ctx.Err()
+	if err := workers.Wait(); err != nil {
+		return nil, nil, err
+	}
+	if cancelled != nil {
+		return nil, nil, cancelled
+	}
+	if layErr != nil {
+		return nil, nil, &InvalidError{layErr}
+	}
+	for _, c := range chunks {
+		m.Chunks = append(m.Chunks, *c)
+	}
+	return m, files, nil
+}
+
+func layOut(ctx context.Context, tar io.Reader, sink ext4.Sink) (*Manifest, []File, error) {
+	var (
+		r       = tree.NewReader(tar)
+		builder = ext4.NewBuilder(sink)
+		hash    = sha256.New()
+		files   []File
+		entries []tree.Entry
+	)
+	for ctx.Err() == nil {
+		e, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, nil, err
+		}
+		hash.Reset()
+		f := File{Entry: e}
+		if f.Extents, err = builder.Add(e, io.TeeReader(r, hash)); err != nil {
+			return nil, nil, err
+		}
+		if e.Type == tree.File {
+			hash.Sum(f.Sum[:0])
+		}
+		files, entries = append(files, f), append(entries, e)
+	}
+	system, err := tree.Inspect(entries)
+	if err != nil {
+		return nil, nil, err
+	}
+	layout, err := builder.Finish()
+	return &Manifest{Digest: r.Digest(), System: system, Layout: layout}, files, err
+}
+
+func (in *incoming) stage(c *Chunk, data []byte) (err error) {
+	c.ID = sha256.Sum256(data)
+	in.mu.Lock()
+	write, ok := in.staged[c.ID]
+	if !ok {
+		write = sync.OnceValues(func() (int64, error) {
+			if info, err := os.Stat(in.store.chunkPath(c.ID)); err == nil {
+				return info.Size(), nil
+			}
+			stored := encoder().EncodeAll(data, nil)
+			return int64(len(stored)), writeDurably(filepath.Join(in.dir, c.ID.String()), stored)
+		})
+		in.staged[c.ID] = write
+	}
+	in.mu.Unlock()
+	c.Stored, err = write()
+	return err
+}
+
+// commit publishes the chunks and then, in one rename, the image that names them.
+func (in *incoming) commit(m *Manifest, files []File) error {
+	touched := map[string]bool{in.store.path("chunks"): true}
+	for _, c := range m.Chunks {
+		to := in.store.chunkPath(c.ID)
+		if dir := filepath.Dir(to); !touched[dir] {
+			touched[dir] = true
+			if err := os.MkdirAll(dir, 0o700); err != nil {
+				return err
+			}
+		}
+		// A chunk that was not staged is in the store already.
+		if err := os.Rename(filepath.Join(in.dir, c.ID.String()), to); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	manifest, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	index, err := encodeIndex(files)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(
+		writeDurably(filepath.Join(in.dir, "manifest"), manifest),
+		writeDurably(filepath.Join(in.dir, "index"), index),
+	); err != nil {
+		return err
+	}
+	touched[in.dir] = true
+	for dir := range touched {
+		if err := syncDir(dir); err != nil {
+			return err
+		}
+	}
+	to, err := in.store.imageDir(m.Digest)
+	if err != nil {
+		return err
+	}
+	if err := os.Rename(in.dir, to); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncDir(filepath.Dir(to))
+}
+
+func writeDurably(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	return errors.Join(err, f.Sync(), f.Close())
+}
+
+func syncDir(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

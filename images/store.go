@@ -1,0 +1,92 @@
+package images
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+)
+
+const storeFormat = "1"
+
+// Store is a directory of images. Nothing in it is ever rewritten:
+//
+//	format                     the format version
+//	chunks/ab/abcd…            one zstd frame, named by its content's SHA-256
+//	images/DIGEST/manifest     JSON
+//	images/DIGEST/index        the files, as a zstd-compressed gob stream
+//	incoming/                  imports in progress
+type Store struct {
+	dir string
+}
+
+// OpenStore opens the store in dir, or makes one. Only one process may have it open.
+func OpenStore(dir string) (*Store, error) {
+	s := &Store{dir}
+	format, err := os.ReadFile(s.path("format"))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+		if err := renameio.WriteFile(s.path("format"), []byte(storeFormat+"\n"), 0o600); err != nil {
+			return nil, err
+		}
+	case err != nil:
+		return nil, err
+	case strings.TrimSpace(string(format)) != storeFormat:
+		return nil, fmt.Errorf("the image store %s has format %.20q, but this deployer reads format %s; use a newer deployer",
+			dir, strings.TrimSpace(string(format)), storeFormat)
+	}
+	if err := os.RemoveAll(s.path("incoming")); err != nil {
+		return nil, err
+	}
+	for _, sub := range []string{"chunks", "images", "incoming"} {
+		if err := os.MkdirAll(s.path(sub), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *Store) path(parts ...string) string {
+	return filepath.Join(s.dir, filepath.Join(parts...))
+}
+
+func (s *Store) chunkPath(id Sum) string {
+	name := id.String()
+	return s.path("chunks", name[:2], name)
+}
+
+func (s *Store) imageDir(digest string) (string, error) {
+	var sum Sum
+	if err := sum.UnmarshalText([]byte(strings.TrimPrefix(digest, "sha256:"))); err != nil {
+		return "", err
+	}
+	return s.path("images", sum.String()), nil
+}
+
+// Manifest loads the manifest of an image.
+func (s *Store) Manifest(digest string) (*Manifest, error) {
+	dir, err := s.imageDir(digest)
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(filepath.Join(dir, "manifest"))
+	if err != nil {
+		return nil, fmt.Errorf("image %s: %w", digest, err)
+	}
+	var m Manifest
+	if err := json.Unmarshal(data, &m); err != nil {
+		return nil, fmt.Errorf("image %s: manifest: %w", digest, err)
+	}
+	return &m, nil
+}
+
+// OpenChunk opens the stored form of a chunk, which Chunk.Decode unpacks.
+func (s *Store) OpenChunk(id Sum) (*os.File, error) { return os.Open(s.chunkPath(id)) }

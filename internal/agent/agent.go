@@ -1,0 +1,120 @@
+// Package agent is the part of deployer that runs on a node: it enrols with the
+// server and carries out its tasks, one at a time.
+package agent
+
+import (
+	"context"
+	"io/fs"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/deployer-hpc/deployer/internal/agentapi"
+)
+
+// Machine is the hardware, as far as a process that is not PID 1 would have to pretend.
+type Machine interface {
+	// Disks returns the kernel's names for the whole disks, once drivers have had time to find them.
+	Disks(ctx context.Context) ([]string, error)
+	SetClock(time.Time) error
+	// Load prepares a kexec, and Start carries it out.
+	Load(kernel, initrd *os.File, cmdline []string) error
+	Start() error
+}
+
+// Agent is one boot of a node.
+type Agent struct {
+	Params  agentapi.Params
+	Machine Machine
+	GRUB    fs.FS
+	Log     *slog.Logger
+
+	server    *client
+	installed *installation
+}
+
+// Run serves the server until it disowns this boot or ctx ends.
+func (a *Agent) Run(ctx context.Context) error {
+	server, now, err := enrol(ctx, a.Params, a.Log)
+	if err != nil {
+		return err
+	}
+	a.server = server
+	a.Log.Info("enrolled", "server", a.Params.Server)
+	if err := a.Machine.SetClock(now); err != nil {
+		a.Log.Warn("cannot set the clock", "error", err)
+	}
+
+	stop := func() {}
+	defer func() { stop() }()
+	for have := ""; ; {
+		task, err := get[agentapi.Task](ctx, server, agentapi.PathTask+"?have="+have)
+		if err != nil {
+			return err
+		}
+		if task.ID != have {
+			stop()
+			have, stop = task.ID, background(ctx, func(ctx context.Context) { a.carryOut(ctx, task) })
+		}
+	}
+}
+
+// background starts work and returns a function that cancels it and waits for it.
+func background(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	wg.Go(func() { work(ctx) })
+	return func() {
+		cancel()
+		wg.Wait()
+	}
+}
+
+func (a *Agent) carryOut(ctx context.Context, task *agentapi.Task) {
+	var (
+		report = agentapi.Report{Task: task.ID, Done: true}
+		err    error
+	)
+	switch {
+	case task.Inspect != nil:
+		report.Hardware, err = a.inspect(ctx, task.Inspect)
+	case task.Install != nil:
+		written, stop := a.reportProgress(ctx, task.ID)
+		report.HostKey, err = a.install(ctx, task.ID, task.Install, written)
+		stop()
+		report.Bytes = written.Load()
+	case task.Kexec != nil:
+		err = a.loadInstalled()
+	default:
+		return
+	}
+	if err != nil {
+		a.Log.Error("task failed", "error", err)
+		report.Error = err.Error()
+	}
+	// Should this not arrive, the server has moved on and will say what is next.
+	_, _ = a.server.post(ctx, agentapi.PathReport, report)
+	if task.Kexec != nil && err == nil {
+		a.Log.Info("starting the system")
+		if err := a.Machine.Start(); err != nil {
+			a.Log.Error("kexec failed", "error", err)
+		}
+	}
+}
+
+// reportProgress tells the server about a counter until stop is called.
+func (a *Agent) reportProgress(ctx context.Context, task string) (counter *atomic.Int64, stop func()) {
+	counter = new(atomic.Int64)
+	return counter, background(ctx, func(ctx context.Context) {
+		for tick := time.Tick(500 * time.Millisecond); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-tick:
+				_, _ = a.server.post(ctx, agentapi.PathReport, agentapi.Report{Task: task, Bytes: counter.Load()})
+			}
+		}
+	})
+}

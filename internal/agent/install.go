@@ -1,0 +1,88 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+
+	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/imaging"
+	"github.com/deployer-hpc/deployer/internal/system"
+)
+
+// installation is a complete system on a disk.
+type installation struct {
+	disk  string
+	entry imaging.BootEntry
+}
+
+func withDisk(name string, use func(*imaging.Disk) error) error {
+	disk, err := imaging.Open(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(disk), disk.Close())
+}
+
+// install writes the boot loader last, so that an interrupted installation does not boot.
+func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, written *atomic.Int64) (hostKey string, err error) {
+	a.installed = nil
+	manifest, err := get[images.Manifest](ctx, a.server, agentapi.PathManifest+"?task="+task)
+	if err != nil {
+		return "", err
+	}
+	a.Log.Info("writing", "image", manifest.Digest, "disk", in.Disk)
+	// Or the firmware might boot an older system from one of these.
+	for _, name := range in.Wipe {
+		if err := withDisk(name, (*imaging.Disk).Wipe); err != nil {
+			return "", err
+		}
+	}
+	entry := imaging.BootEntry{System: manifest.System, Params: in.KernelParams}
+	err = withDisk(in.Disk, func(disk *imaging.Disk) (err error) {
+		image := imaging.Image{Manifest: manifest, Source: serverSource{a.server, task}, RootSize: in.RootSize, Written: written}
+		if entry.Root, err = disk.Write(ctx, image); err != nil {
+			return err
+		}
+		local := system.Local{MAC: a.Params.MAC.String(), Root: entry.Root, MountOptions: imaging.MountOptions}
+		if err := disk.Mounted(func(dir string) (err error) {
+			hostKey, err = system.Configure(dir, in.System, local)
+			return err
+		}); err != nil {
+			return fmt.Errorf("configure the system: %w", err)
+		}
+		return disk.InstallGRUB(a.GRUB, entry)
+	})
+	if err == nil {
+		a.installed = &installation{in.Disk, entry}
+	}
+	return hostKey, err
+}
+
+func (a *Agent) loadInstalled() error {
+	if a.installed == nil {
+		return errors.New("no system was installed in this boot")
+	}
+	entry := a.installed.entry
+	return withDisk(a.installed.disk, func(disk *imaging.Disk) error {
+		return disk.Mounted(func(dir string) error {
+			var files [2]*os.File
+			for i, name := range []string{entry.System.Kernel, entry.System.Initrd} {
+				path, err := securejoin.SecureJoin(dir, name)
+				if err != nil {
+					return err
+				}
+				if files[i], err = os.Open(path); err != nil {
+					return err
+				}
+				defer files[i].Close()
+			}
+			return a.Machine.Load(files[0], files[1], entry.Cmdline())
+		})
+	})
+}

@@ -1,0 +1,118 @@
+package agentapi
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/deployer-hpc/deployer/internal/system"
+)
+
+// The endpoints. All but PathEnrol need the certificate that it returns.
+const (
+	PathEnrol    = "/v1/enrol"    // POST Enrolment, for Credentials
+	PathTask     = "/v1/task"     // GET ?have=ID, for the Task once its ID differs
+	PathReport   = "/v1/report"   // POST Report
+	PathManifest = "/v1/manifest" // GET ?task=ID
+	PathChunk    = "/v1/chunk"    // GET ?task=ID&n=NUMBER
+)
+
+// PollTime is the longest that the server holds a request for PathTask.
+const PollTime = 30 * time.Second
+
+// Enrolment trades the boot's token for a certificate.
+type Enrolment struct {
+	Token     string `json:"token"`
+	PublicKey []byte `json:"public_key"` // Ed25519
+}
+
+// Credentials is the answer to an Enrolment.
+type Credentials struct {
+	Certificate []byte    `json:"certificate"` // DER
+	Now         time.Time `json:"now"`
+}
+
+// Task is what the server wants of a node now. A new one replaces the one in
+// progress. At most one of its kinds is set; none means wait.
+type Task struct {
+	ID      string   `json:"id"`
+	Inspect *Inspect `json:"inspect,omitempty"`
+	Install *Install `json:"install,omitempty"`
+	Kexec   *Kexec   `json:"kexec,omitempty"`
+}
+
+// Inspect asks for the node's Hardware. It writes nothing.
+type Inspect struct {
+	// Known are the IDs of disks that are worth waiting for, should they be slow to appear.
+	Known []string `json:"known,omitempty"`
+}
+
+// Install writes the task's image to a disk and configures it.
+type Install struct {
+	Disk         string        `json:"disk"`           // a Disk.Name of this boot
+	Wipe         []string      `json:"wipe,omitempty"` // other disks, which lose their partitions
+	RootSize     int64         `json:"root_size"`
+	KernelParams []string      `json:"kernel_params"`
+	System       system.Config `json:"system"`
+}
+
+// Kexec starts the system that this boot installed.
+type Kexec struct{}
+
+// Report tells how a task goes, and in the end how it went.
+type Report struct {
+	Task  string `json:"task"`
+	Bytes int64  `json:"bytes,omitempty"` // written so far
+	Done  bool   `json:"done,omitempty"`
+	Error string `json:"error,omitempty"`
+
+	Hardware *Hardware `json:"hardware,omitempty"` // of Inspect
+	HostKey  string    `json:"host_key,omitempty"` // of Install, as in known_hosts
+}
+
+// Hardware is what an agent finds in its node.
+type Hardware struct {
+	CPUModel string `json:"cpu_model"`
+	Cores    int    `json:"cores"`
+	Memory   int64  `json:"memory"`
+	Disks    []Disk `json:"disks"`
+}
+
+// Disk is one whole disk.
+type Disk struct {
+	Name   string `json:"name"` // the kernel's, which may differ at the next boot
+	Size   int64  `json:"size"`
+	Model  string `json:"model,omitempty"`
+	Serial string `json:"serial,omitempty"`
+	WWN    string `json:"wwn,omitempty"`
+	Path   string `json:"path"`
+	// External disks, on USB or a SAN, are left alone unless the site names them.
+	External bool `json:"external,omitempty"`
+	// Contents describes the data on the disk. It is empty when the disk is blank.
+	Contents []string `json:"contents,omitempty"`
+}
+
+// ID identifies the disk across boots.
+func (d Disk) ID() string {
+	switch {
+	case d.Serial != "" && d.WWN != "":
+		// The volumes of a RAID card, and an NVMe drive's namespaces, share a serial.
+		return "serial " + d.Serial + " wwn " + d.WWN
+	case d.Serial != "":
+		return "serial " + d.Serial
+	case d.WWN != "":
+		return "wwn " + d.WWN
+	}
+	return fmt.Sprintf("path %s size %d", d.Path, d.Size)
+}
+
+func (d Disk) String() string {
+	s := fmt.Sprintf("%s (%s", d.Name, humanize.IBytes(uint64(d.Size)))
+	for _, field := range [][2]string{{"model", d.Model}, {"serial", d.Serial}, {"path", d.Path}} {
+		if field[1] != "" {
+			s += fmt.Sprintf(", %s %q", field[0], field[1])
+		}
+	}
+	return s + ")"
+}

@@ -1,0 +1,166 @@
+// Package api defines the messages of the server's HTTP API. Node sets travel folded, as in "node-[1-4]".
+package api
+
+import (
+	"time"
+
+	"github.com/deployer-hpc/deployer/environments"
+)
+
+// HostKeyHeader carries the node's host key in the answer that opens an SSH tunnel.
+const HostKeyHeader = "Deployer-Host-Key"
+
+// Info describes the site to a client.
+type Info struct {
+	User                 string `json:"user"`
+	Admin                bool   `json:"admin"`
+	DebianMirror         string `json:"debian_mirror,omitempty"`
+	DebianSecurityMirror string `json:"debian_security_mirror,omitempty"`
+}
+
+// Node is a node's status.
+type Node struct {
+	Name        string `json:"name"`
+	Address     string `json:"address"`
+	State       string `json:"state"`
+	Reason      string `json:"reason,omitempty"`
+	Deployment  int64  `json:"deployment,omitempty"`
+	Environment string `json:"environment,omitempty"`
+	CPUModel    string `json:"cpu_model,omitempty"`
+	Cores       int    `json:"cores,omitempty"`
+	Memory      int64  `json:"memory,omitempty"`
+}
+
+// NodeSet names the nodes of a request.
+type NodeSet struct {
+	Nodes string `json:"nodes"`
+}
+
+// Result is what came of a request for one node.
+type Result struct {
+	Node  string `json:"node"`
+	Value string `json:"value,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+// PowerRequest switches nodes, or asks for their power state.
+type PowerRequest struct {
+	Nodes  string `json:"nodes"`
+	Action string `json:"action" enum:"on,off,cycle,status"`
+}
+
+// Survey lists a node's disks for its adoption.
+type Survey struct {
+	Node  string `json:"node"`
+	Disks []Disk `json:"disks,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+// Disk is a disk and what would become of it.
+type Disk struct {
+	ID          string   `json:"id"`
+	Description string   `json:"description"`
+	Use         string   `json:"use" enum:"system,erase,keep"`
+	Contents    []string `json:"contents,omitempty"`
+}
+
+// Image is a stored system tree.
+type Image struct {
+	Digest string `json:"digest"`
+	Kernel string `json:"kernel"`
+	Size   int64  `json:"size"`
+	Stored int64  `json:"stored"`
+}
+
+// Definition is an environment as a client evaluated it.
+type Definition struct {
+	Name        string                `json:"name"`
+	Description string                `json:"description,omitempty"`
+	Image       string                `json:"image"`
+	Source      string                `json:"source"`
+	Vars        map[string]string     `json:"vars,omitempty" doc:"The variables that the image was built with."`
+	Settings    environments.Settings `json:"settings"`
+	Shipped     bool                  `json:"shipped,omitempty"`
+}
+
+// Version is a registered Definition.
+type Version struct {
+	Definition
+	Ref     string    `json:"ref" doc:"Names this version for as long as it exists."`
+	Owner   string    `json:"owner,omitempty"`
+	Number  int       `json:"number"`
+	Digest  string    `json:"digest"`
+	Author  string    `json:"author"`
+	Created time.Time `json:"created"`
+}
+
+// DeployRequest starts a deployment.
+type DeployRequest struct {
+	Environment string                `json:"environment"`
+	Nodes       string                `json:"nodes"`
+	Vars        map[string]string     `json:"vars,omitempty"`
+	Settings    environments.Settings `json:"settings" doc:"The environment's, evaluated with vars."`
+	Keys        []string              `json:"keys" maxItems:"256"`
+	MinNodes    int                   `json:"min_nodes,omitempty"`
+}
+
+// RetryRequest reopens a deployment for its nodes that are not ready.
+type RetryRequest struct {
+	MinNodes int `json:"min_nodes,omitempty"`
+}
+
+// Deployment is a deployment's record and progress.
+type Deployment struct {
+	ID          int64                 `json:"id"`
+	Owner       string                `json:"owner"`
+	Environment string                `json:"environment"`
+	Digest      string                `json:"digest"`
+	Vars        map[string]string     `json:"vars,omitempty"`
+	Settings    environments.Settings `json:"settings"`
+	MinNodes    int                   `json:"min_nodes,omitempty"`
+	State       string                `json:"state" enum:"running,done,partial,failed"`
+	Started     time.Time             `json:"started"`
+	Finished    time.Time             `json:"finished,omitzero" required:"false"`
+	Nodes       []Target              `json:"nodes"`
+}
+
+// The states of a Deployment.
+const (
+	Running = "running"
+	Done    = "done" // every node is ready, or MinNodes are
+	Partial = "partial"
+	Failed  = "failed"
+)
+
+// Target is one node of a deployment.
+type Target struct {
+	Node    string    `json:"node"`
+	Step    string    `json:"step"`
+	Since   time.Time `json:"since"`
+	Attempt int       `json:"attempt,omitempty"`
+	Written int64     `json:"written,omitempty"`
+	Total   int64     `json:"total,omitempty"`
+	Error   string    `json:"error,omitempty"`
+}
+
+// The steps in which a Target ends.
+const (
+	StepReady     = "ready"
+	StepFailed    = "failed"
+	StepCancelled = "cancelled"
+)
+
+// Log is a stretch of a deployment's log.
+type Log struct {
+	Events []Event `json:"events"`
+	End    bool    `json:"end" doc:"The deployment is over and there are no later events."`
+}
+
+// Event is a line of a Log.
+type Event struct {
+	ID      int64     `json:"id"`
+	Time    time.Time `json:"time"`
+	Node    string    `json:"node,omitempty"`
+	Step    string    `json:"step,omitempty"`
+	Message string    `json:"message"`
+}

@@ -1,0 +1,135 @@
+// Package catalog is the server's list of environments: who may use which
+// image, and what a name stands for.
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/deployer-hpc/deployer/environments"
+	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/identity"
+	"github.com/deployer-hpc/deployer/internal/state"
+)
+
+// Catalog joins the database's versions to the store's images.
+type Catalog struct {
+	DB    *state.DB
+	Store *images.Store
+}
+
+// Upload stores a canonical tar as user's build of a recipe.
+func (c Catalog) Upload(ctx context.Context, user identity.User, recipe string, tar io.Reader) (*images.Manifest, error) {
+	m, err := c.Store.Import(ctx, tar)
+	if _, invalid := errors.AsType[*images.InvalidError](err); invalid {
+		return nil, fault.Invalid.Errorf("the image cannot be used: %w", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("store the image: %w", err)
+	}
+	return m, c.DB.AddImage(m.Digest, user.Name, recipe)
+}
+
+// Image returns the newest image with want's recipe or digest that user may
+// build on. Knowing the digest of another gives no right to it.
+func (c Catalog) Image(user identity.User, want state.Image) (*images.Manifest, error) {
+	all, err := c.DB.Images(user.Name)
+	if err != nil {
+		return nil, err
+	}
+	for _, image := range all {
+		if image.Digest == want.Digest || want.Recipe != "" && image.Recipe == want.Recipe {
+			return c.Store.Manifest(image.Digest)
+		}
+	}
+	return nil, fault.NotFound.Errorf("you have no such image")
+}
+
+// Register adds a version. A shipped environment that an admin built serves the whole site.
+func (c Catalog) Register(user identity.User, v state.Version) (state.Version, error) {
+	if err := errors.Join(environments.CheckName(v.Name), v.Settings.Validate()); err != nil {
+		return v, fault.Invalid.Wrap(err)
+	}
+	if user.Name == siteName {
+		return v, fault.Forbidden.Errorf("an account named %q cannot own environments: the name stands for the site itself", siteName)
+	}
+	if _, err := c.Image(user, state.Image{Digest: v.Image}); err != nil {
+		return v, err
+	}
+	content, err := json.Marshal(struct {
+		Image    string                `json:"image"`
+		Settings environments.Settings `json:"settings"`
+	}{v.Image, v.Settings})
+	if err != nil {
+		return v, err
+	}
+	v.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
+	v.Owner, v.Author, v.Created = user.Name, user.Name, time.Now()
+	if v.Shipped {
+		if site, err := c.Resolve(user, siteName+"/"+v.Name); err == nil && site.Digest == v.Digest && site.Source == v.Source {
+			return site, nil
+		}
+		if user.Admin {
+			v.Owner = state.SiteOwner
+		}
+	}
+	return c.DB.AddVersion(v)
+}
+
+// Versions returns those that user may deploy, each environment's newest first.
+func (c Catalog) Versions(user identity.User) ([]state.Version, error) {
+	all, err := c.DB.Versions()
+	return slices.DeleteFunc(all, func(v state.Version) bool {
+		return v.Owner != user.Name && v.Owner != state.SiteOwner && !user.Admin
+	}), err
+}
+
+// siteName stands for state.SiteOwner in references.
+const siteName = "site"
+
+// Ref returns the reference that means v to everyone who may see it.
+func Ref(v state.Version) string {
+	return fmt.Sprintf("%s/%s@%d", cmp.Or(v.Owner, siteName), v.Name, v.Number)
+}
+
+var reference = regexp.MustCompile(`^(?:([^/]+)/)?([^/@]+)(?:@([1-9][0-9]{0,8}))?$`)
+
+// Resolve finds the version that [OWNER/]NAME[@NUMBER] or sha256:DIGEST means
+// to user. Without an owner, their own environment comes before the site's.
+func (c Catalog) Resolve(user identity.User, ref string) (state.Version, error) {
+	visible, err := c.Versions(user)
+	if err != nil {
+		return state.Version{}, err
+	}
+	parts := reference.FindStringSubmatch(ref)
+	if parts == nil {
+		return state.Version{}, fault.Invalid.Errorf("%q is not NAME[@VERSION], OWNER/NAME, FILE.hcl or sha256:DIGEST", ref)
+	}
+	owner, name := parts[1], strings.ToLower(parts[2])
+	number, _ := strconv.Atoi(parts[3])
+	named := func(owner string) bool {
+		return slices.ContainsFunc(visible, func(v state.Version) bool { return v.Owner == owner && v.Name == name })
+	}
+	switch {
+	case owner == "" && named(user.Name):
+		owner = user.Name
+	case owner == siteName:
+		owner = state.SiteOwner
+	}
+	for _, v := range visible {
+		if v.Digest == name || v.Owner == owner && v.Name == name && (number == 0 || number == v.Number) {
+			return v, nil
+		}
+	}
+	return state.Version{}, fault.NotFound.Errorf("unknown environment %q; `deployer env list` shows those that you can deploy", ref)
+}

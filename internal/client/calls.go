@@ -1,0 +1,111 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/deployer-hpc/deployer/internal/api"
+)
+
+// Info describes the site and the caller.
+func (c *Client) Info(ctx context.Context) (api.Info, error) {
+	return get[api.Info](ctx, c, "/info", nil)
+}
+
+// Nodes returns the nodes of a set, or all if it is empty.
+func (c *Client) Nodes(ctx context.Context, set string) ([]api.Node, error) {
+	return get[[]api.Node](ctx, c, "/nodes", url.Values{"nodes": {set}})
+}
+
+// Power carries out a power action.
+func (c *Client) Power(ctx context.Context, r api.PowerRequest) ([]api.Result, error) {
+	return post[[]api.Result](ctx, c, "/power", r)
+}
+
+// Survey starts the agent on nodes and lists their disks.
+func (c *Client) Survey(ctx context.Context, set string) ([]api.Survey, error) {
+	return post[[]api.Survey](ctx, c, "/surveys", api.NodeSet{Nodes: set})
+}
+
+// Adopt gives up the data that surveys list.
+func (c *Client) Adopt(ctx context.Context, surveys []api.Survey) ([]api.Result, error) {
+	return post[[]api.Result](ctx, c, "/adoptions", surveys)
+}
+
+// SSH opens a tunnel to a node's sshd, and returns the host key to expect there.
+func (c *Client) SSH(ctx context.Context, node string) (io.ReadWriteCloser, string, error) {
+	resp, err := c.send(ctx, http.MethodGet, "/nodes/"+url.PathEscape(node)+"/ssh", http.Header{"Connection": {"Upgrade"}, "Upgrade": {"ssh"}}, nil)
+	if err != nil {
+		return nil, "", err
+	}
+	tunnel, ok := resp.Body.(io.ReadWriteCloser)
+	if !ok {
+		return nil, "", errors.Join(fmt.Errorf("the server opened no tunnel: %s", resp.Status), resp.Body.Close())
+	}
+	return tunnel, resp.Header.Get(api.HostKeyHeader), nil
+}
+
+// ImageOf returns the image that was built from the recipe with the given key.
+func (c *Client) ImageOf(ctx context.Context, recipe string) (api.Image, error) {
+	return get[api.Image](ctx, c, "/images", url.Values{"recipe": {recipe}})
+}
+
+// Image returns the image with the given digest.
+func (c *Client) Image(ctx context.Context, digest string) (api.Image, error) {
+	return get[api.Image](ctx, c, "/images", url.Values{"digest": {digest}})
+}
+
+// Upload stores a canonical tar as the image of a recipe.
+func (c *Client) Upload(ctx context.Context, recipe string, tar io.Reader) (api.Image, error) {
+	return receive[api.Image](c.send(ctx, http.MethodPost, "/images?recipe="+url.QueryEscape(recipe), http.Header{"Content-Type": {"application/x-tar"}}, tar))
+}
+
+// Versions returns the versions that the caller may deploy, each environment's newest first.
+func (c *Client) Versions(ctx context.Context) ([]api.Version, error) {
+	return get[[]api.Version](ctx, c, "/environments", nil)
+}
+
+// Version resolves [OWNER/]NAME[@VERSION] or sha256:DIGEST.
+func (c *Client) Version(ctx context.Context, ref string) (api.Version, error) {
+	return get[api.Version](ctx, c, "/environment", url.Values{"ref": {ref}})
+}
+
+// Register makes a definition its environment's newest version.
+func (c *Client) Register(ctx context.Context, d api.Definition) (api.Version, error) {
+	return post[api.Version](ctx, c, "/environments", d)
+}
+
+// Deploy starts a deployment.
+func (c *Client) Deploy(ctx context.Context, r api.DeployRequest) (api.Deployment, error) {
+	return post[api.Deployment](ctx, c, "/deployments", r)
+}
+
+// Deployments returns the newest deployments: the caller's, or all that the caller may see.
+func (c *Client) Deployments(ctx context.Context, all bool, limit int) ([]api.Deployment, error) {
+	return get[[]api.Deployment](ctx, c, "/deployments", url.Values{"all": {strconv.FormatBool(all)}, "limit": {strconv.Itoa(limit)}})
+}
+
+// Deployment returns one deployment.
+func (c *Client) Deployment(ctx context.Context, id int64) (api.Deployment, error) {
+	return get[api.Deployment](ctx, c, fmt.Sprint("/deployments/", id), nil)
+}
+
+// Log returns the events that follow the one with ID after. With wait, it waits a while for there to be some.
+func (c *Client) Log(ctx context.Context, id, after int64, wait bool) (api.Log, error) {
+	return get[api.Log](ctx, c, fmt.Sprint("/deployments/", id, "/log"), url.Values{"after": {fmt.Sprint(after)}, "wait": {strconv.FormatBool(wait)}})
+}
+
+// Retry reopens a deployment for its nodes that are not ready.
+func (c *Client) Retry(ctx context.Context, id int64, r api.RetryRequest) (api.Deployment, error) {
+	return post[api.Deployment](ctx, c, fmt.Sprint("/deployments/", id, "/retry"), r)
+}
+
+// Cancel stops a deployment.
+func (c *Client) Cancel(ctx context.Context, id int64) (api.Deployment, error) {
+	return post[api.Deployment](ctx, c, fmt.Sprint("/deployments/", id, "/cancel"), struct{}{})
+}

@@ -1,0 +1,94 @@
+package deploy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
+)
+
+// Survey starts the agent on a node and says what adopting it would do to its disks. It writes nothing.
+func (m *Manager) Survey(ctx context.Context, n *site.Node) (plan DiskPlan, err error) {
+	err = m.exclusively(n, &operation{state: Inspecting, what: "an inspection"}, func() error {
+		return m.retry(ctx, func(int) error {
+			boot, err := m.reachAgent(ctx, n, func(state.Step, string) {})
+			if err != nil {
+				return err
+			}
+			record, err := m.inspect(ctx, n, boot)
+			if err != nil {
+				return err
+			}
+			if plan, err = planDisks(record.Hardware.Disks, n.Disks); err != nil {
+				return permanent{err}
+			}
+			return nil
+		}, func(error) bool { return true })
+	})
+	return plan, err
+}
+
+// Adopt allows writing to a node, and lifts its quarantine. written are the IDs of
+// the disks that the admin agreed to lose, which must be those of the last Survey.
+func (m *Manager) Adopt(n *site.Node, written []string) error {
+	return m.exclusively(n, &operation{what: "its adoption"}, func() error {
+		record, err := m.DB.Node(n.Name)
+		if err != nil {
+			return err
+		}
+		if record.Hardware == nil {
+			return fault.Conflict.Errorf("its disks have not been inspected")
+		}
+		plan, err := planDisks(record.Hardware.Disks, n.Disks)
+		if err != nil {
+			return fault.Conflict.Wrap(err)
+		}
+		if _, planned := plan.IDs(); !slices.Equal(planned, slices.Sorted(slices.Values(written))) {
+			return fault.Conflict.Errorf("its disks are no longer those that were listed; run `deployer nodes adopt` again")
+		}
+		return m.adopt(n, plan)
+	})
+}
+
+func (m *Manager) adopt(n *site.Node, plan DiskPlan) error {
+	return m.DB.UpdateNode(n.Name, func(r *state.Node) {
+		r.Adopted, r.Writable = plan.IDs()
+		r.Quarantine, r.Problem = "", ""
+	})
+}
+
+// checkAdopted is the gate before any write to a node. It adopts one whose disks are blank.
+func (m *Manager) checkAdopted(n *site.Node, record state.Node, plan DiskPlan) error {
+	all, _ := plan.IDs()
+	if len(record.Adopted) > 0 && !slices.Equal(all, record.Adopted) {
+		reason := fmt.Sprintf("its disks have changed since it was adopted, from [%s] to [%s]", strings.Join(record.Adopted, "; "), strings.Join(all, "; "))
+		if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Quarantine = reason }); err != nil {
+			return err
+		}
+		return quarantined(n, reason)
+	}
+	// A disk that was kept at adoption is as good as new: the site file alone cannot give up its data.
+	fresh := false
+	for _, d := range plan.Written() {
+		if slices.Contains(record.Writable, d.ID()) {
+			continue
+		}
+		if len(d.Contents) > 0 {
+			return permanentf("disk %s holds data (%s) and was never adopted; nothing was written; run `deployer nodes adopt -n %s` to give it up",
+				d, strings.Join(d.Contents, "; "), n.Name)
+		}
+		fresh = true
+	}
+	if fresh {
+		return m.adopt(n, plan)
+	}
+	return nil
+}
+
+func quarantined(n *site.Node, reason string) error {
+	return permanentf("quarantined: %s; once that is mended, run `deployer nodes adopt -n %s`", reason, n.Name)
+}

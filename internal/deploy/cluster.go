@@ -1,0 +1,193 @@
+package deploy
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/remote"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
+	"github.com/deployer-hpc/deployer/internal/system"
+)
+
+// member is a node that is ready and still runs the deployment's system.
+type member struct {
+	state.Target
+	node *site.Node
+	peer system.Peer
+}
+
+func (m *member) host() remote.Host { return remote.Host{Addr: m.peer.Addr, Key: m.peer.HostKey} }
+
+func (r *run) members() []*member {
+	targets, err := r.m.DB.Targets(r.ID)
+	r.logFailure(err)
+	records, err := r.m.DB.Nodes()
+	r.logFailure(err)
+	var members []*member
+	for _, t := range targets {
+		n, known := r.m.Site.Node(t.Node)
+		if record := records[t.Node]; known && t.Step == state.Ready && record.Deployment == r.ID {
+			members = append(members, &member{t, n, system.Peer{
+				Name: n.Name, Domain: n.Network.Domain, Addr: n.IP, Cores: record.Hardware.Cores, HostKey: record.HostKey,
+			}})
+		}
+	}
+	slices.SortFunc(members, func(a, b *member) int { return nodeset.Compare(a.Node, b.Node) })
+	return members
+}
+
+// conclude makes the ready nodes into a cluster. Any that fails at this is left out of it.
+func (r *run) conclude(ctx context.Context) {
+	members := r.members()
+	drop := func(failures map[*member]error) (dropped bool) {
+		if ctx.Err() != nil {
+			return false
+		}
+		for m, err := range failures {
+			r.ready.Add(-1)
+			r.setProblem(m.Node, err.Error())
+			r.record(m.Target, state.Failed, err.Error())
+		}
+		members = slices.DeleteFunc(members, func(m *member) bool { return failures[m] != nil })
+		return len(failures) > 0
+	}
+	drop(r.probeMTU(ctx, members))
+	for again := true; again; {
+		again = drop(r.introduce(ctx, members))
+	}
+}
+
+// forEach works on several members at a time, and returns those that failed.
+func forEach(members []*member, work func(i int, m *member) error) map[*member]error {
+	var (
+		g        errgroup.Group
+		mu       sync.Mutex
+		failures = map[*member]error{}
+	)
+	g.SetLimit(128)
+	for i, m := range members {
+		g.Go(func() error {
+			if err := work(i, m); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				failures[m] = err
+			}
+			return nil
+		})
+	}
+	_ = g.Wait()
+	return failures
+}
+
+func (m *Manager) runOn(ctx context.Context, host remote.Host, command string, stdin []byte) (out []byte, err error) {
+	err = within(ctx, time.Minute, "no answer over SSH within %s", func(ctx context.Context) error {
+		out, err = m.Systems.Run(ctx, host, command, stdin)
+		return err
+	})
+	return out, err
+}
+
+// introduce writes the host files, host keys and names of all members on each.
+func (r *run) introduce(ctx context.Context, members []*member) map[*member]error {
+	peers := make([]system.Peer, len(members))
+	for i, m := range members {
+		peers[i] = m.peer
+	}
+	files := slices.Clip(system.PeerFiles(peers, r.Settings.MPI))
+	failures := forEach(members, func(_ int, m *member) error {
+		err := r.m.retry(ctx, func(int) error {
+			hosts, err := r.m.runOn(ctx, m.host(), "cat "+system.HostsFile, nil)
+			if err != nil {
+				return err
+			}
+			archive, err := pack(append(files, system.File{Path: system.HostsFile, Content: system.Hosts(string(hosts), peers)}))
+			if err == nil {
+				_, err = r.m.runOn(ctx, m.host(), "tar -C / -xmf -", archive)
+			}
+			return err
+		}, func(error) bool { return true })
+		if err != nil {
+			return fmt.Errorf("host files: %w", err)
+		}
+		return nil
+	})
+	if len(members) > 0 && len(failures) == 0 {
+		r.note("", fmt.Sprintf("%s lists %d ready nodes", system.HostFile, len(members)))
+	}
+	return failures
+}
+
+func pack(files []system.File) ([]byte, error) {
+	var buf bytes.Buffer
+	w := tar.NewWriter(&buf)
+	for _, f := range files {
+		if err := w.WriteHeader(&tar.Header{Name: f.Path[1:], Mode: 0o644, Size: int64(len(f.Content))}); err != nil {
+			return nil, err
+		}
+		if _, err := w.Write([]byte(f.Content)); err != nil {
+			return nil, err
+		}
+	}
+	err := w.Close()
+	return buf.Bytes(), err
+}
+
+// probeMTU finds the members that jumbo frames do not reach. Each pings the next
+// on its network; a success vouches for both, and the others get a second partner.
+func (r *run) probeMTU(ctx context.Context, members []*member) map[*member]error {
+	byNetwork := map[*site.Network][]*member{}
+	for _, m := range members {
+		if r.mtu(m.node) > 1500 {
+			byNetwork[m.node.Network] = append(byNetwork[m.node.Network], m)
+		}
+	}
+	failures := map[*member]error{}
+	for _, ring := range byNetwork {
+		if len(ring) < 2 {
+			continue
+		}
+		after := func(i, n int) *member { return ring[(i+n)%len(ring)] }
+		broken := forEach(ring, func(i int, m *member) error { return r.ping(ctx, m, after(i, 1)) })
+		vouched := func(i int) bool { return broken[ring[i]] == nil || broken[after(i, len(ring)-1)] == nil }
+		sound := slices.IndexFunc(ring, func(m *member) bool { return broken[m] == nil })
+		second := forEach(ring, func(i int, m *member) error {
+			switch {
+			case vouched(i):
+				return nil
+			case sound >= 0:
+				return r.ping(ctx, m, ring[sound])
+			case len(ring) > 3:
+				return r.ping(ctx, m, after(i, 2))
+			}
+			return broken[m]
+		})
+		for m, err := range second {
+			failures[m] = err
+		}
+		if len(second) == 0 {
+			r.note("", fmt.Sprintf("MTU %d passes between the nodes", r.mtu(ring[0].node)))
+		}
+	}
+	return failures
+}
+
+func (r *run) ping(ctx context.Context, from, to *member) error {
+	const headers = 20 + 8 // IPv4 and ICMP
+	mtu := r.mtu(from.node)
+	// With a deadline, ping goes on until it has one reply.
+	_, err := r.m.runOn(ctx, from.host(), fmt.Sprintf("ping -q -M do -c 1 -w 5 -s %d %s", mtu-headers, to.peer.Addr), nil)
+	if err != nil {
+		return fmt.Errorf("MTU probe: %d-byte packets do not pass from %s to %s (%w); enable jumbo frames on its switch port, or lower the MTU",
+			mtu, from.Node, to.Node, err)
+	}
+	return nil
+}

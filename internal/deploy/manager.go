@@ -1,0 +1,192 @@
+// Package deploy owns the node state machine:
+//
+//	off --BMC, PXE--> agent --inspect, write--> kexec --SSH check--> ready
+//
+// Each node moves through it in a goroutine of its own, at its own pace, and
+// takes part in one operation at a time.
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/hub"
+	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/notify"
+	"github.com/deployer-hpc/deployer/internal/remote"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
+	"github.com/deployer-hpc/deployer/ipmi"
+)
+
+// BMC controls one node's power.
+type BMC interface {
+	Power(context.Context) (ipmi.State, error)
+	On(context.Context) error
+	Off(context.Context) error
+	Cycle(context.Context) error
+	Boot(context.Context, ipmi.Device) error
+}
+
+// Systems reaches deployed systems.
+type Systems interface {
+	AuthorizedKey() string
+	Dial(context.Context, netip.Addr) (net.Conn, error)
+	Run(ctx context.Context, host remote.Host, command string, stdin []byte) ([]byte, error)
+}
+
+// Config is what a Manager works with.
+type Config struct {
+	Site    *site.Site
+	DB      *state.DB
+	Store   *images.Store
+	Hub     *hub.Hub
+	BMC     func(*site.Node) BMC // called once for each node
+	Systems Systems
+	Log     *slog.Logger
+}
+
+// Manager carries out everything that is done to nodes.
+type Manager struct {
+	Config
+	// Changed is broadcast when a deployment's log grows.
+	Changed notify.Signal
+
+	ctx  context.Context // outlives clients
+	stop context.CancelCauseFunc
+	wg   sync.WaitGroup
+	bmcs map[string]BMC
+
+	mu      sync.Mutex
+	busy    map[string]*operation
+	running map[int64]*run
+}
+
+// operation is the one thing that a node is doing.
+type operation struct {
+	state      NodeState
+	what       string // completes "node-1 is busy with …"
+	deployment int64
+}
+
+// errShutdown ends work without recording an outcome, so that the next start resumes it.
+var errShutdown = errors.New("the server is shutting down")
+
+// Start resumes whatever the last server left unfinished.
+func Start(c Config) (*Manager, error) {
+	m := &Manager{Config: c, bmcs: map[string]BMC{}, busy: map[string]*operation{}, running: map[int64]*run{}}
+	m.ctx, m.stop = context.WithCancelCause(context.Background())
+	records, err := c.DB.Nodes()
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range c.Site.Nodes {
+		m.bmcs[n.Name] = c.BMC(n)
+		if boot := records[n.Name].Boot; boot != "" {
+			c.Hub.Resume(n.Name, boot)
+		}
+	}
+	if err := m.resumeDeployments(); err != nil {
+		m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// Close stops all work and waits for it.
+func (m *Manager) Close() {
+	m.stop(errShutdown)
+	m.wg.Wait()
+}
+
+// Resolve returns the site's nodes that a node set names, in order.
+func (m *Manager) Resolve(set string) ([]*site.Node, error) {
+	names, err := nodeset.Expand(set)
+	if err != nil {
+		return nil, fault.Invalid.Wrap(err)
+	}
+	if len(names) == 0 {
+		return nil, fault.Invalid.Errorf("the node set %q is empty", set)
+	}
+	var (
+		nodes   []*site.Node
+		unknown []string
+		seen    = map[*site.Node]bool{} // names differing in case
+	)
+	for _, name := range names {
+		if n, ok := m.Site.Node(name); !ok {
+			unknown = append(unknown, name)
+		} else if !seen[n] {
+			seen[n], nodes = true, append(nodes, n)
+		}
+	}
+	if len(unknown) > 0 {
+		return nil, fault.NotFound.Errorf("unknown node %.200s; this site has %.200s", nodeset.Fold(unknown), nodeset.Fold(Names(m.Site.Nodes)))
+	}
+	return nodes, nil
+}
+
+// Names returns the names of nodes.
+func Names(nodes []*site.Node) []string {
+	names := make([]string, len(nodes))
+	for i, n := range nodes {
+		names[i] = n.Name
+	}
+	return names
+}
+
+// claim gives all the nodes to op, or none. The caller holds m.mu.
+func (m *Manager) claim(op *operation, nodes ...*site.Node) error {
+	var taken []string
+	var other *operation
+	for _, n := range nodes {
+		if busy := m.busy[n.Name]; busy != nil && (other == nil || other == busy) {
+			taken, other = append(taken, n.Name), busy
+		}
+	}
+	if other != nil && other.deployment != 0 {
+		return fault.Conflict.Errorf("%s: busy with deployment %d; wait for it, or run `deployer cancel %[2]d`", nodeset.Fold(taken), other.deployment)
+	} else if other != nil {
+		return fault.Conflict.Errorf("%s: busy with %s; try again when that is over", nodeset.Fold(taken), other.what)
+	}
+	for _, n := range nodes {
+		m.busy[n.Name] = op
+	}
+	return nil
+}
+
+func (m *Manager) release(nodes ...*site.Node) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, n := range nodes {
+		delete(m.busy, n.Name)
+	}
+}
+
+// exclusively runs work as the node's one operation.
+func (m *Manager) exclusively(n *site.Node, op *operation, work func() error) error {
+	m.mu.Lock()
+	err := m.claim(op, n)
+	m.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	defer m.release(n)
+	if err := work(); err != nil {
+		return fmt.Errorf("%s: %w", n.Name, err)
+	}
+	return nil
+}
+
+// endBoot makes the node's agent a stranger, also to the next server.
+func (m *Manager) endBoot(n *site.Node) error {
+	m.Hub.End(n.Name)
+	return m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Boot = "" })
+}

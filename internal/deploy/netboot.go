@@ -1,0 +1,86 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/hub"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
+	"github.com/deployer-hpc/deployer/ipmi"
+)
+
+// pingTime is how long a waiting agent gets to answer before the node is restarted instead.
+const pingTime = 10 * time.Second
+
+// stepFunc hears that a node has begun a step.
+type stepFunc func(step state.Step, message string)
+
+// reachAgent returns the node's agent, restarting the node if it runs none.
+func (m *Manager) reachAgent(ctx context.Context, n *site.Node, begin stepFunc) (*hub.Boot, error) {
+	if boot := m.Hub.Current(n.Name); boot != nil && within(ctx, pingTime, "silent for %s", boot.Ping) == nil {
+		return boot, nil
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return m.netboot(ctx, n, begin)
+}
+
+// netboot restarts a node into the agent. It succeeds only if the BMC reported
+// the node off, and this boot's DHCP request and boot kit download were seen.
+func (m *Manager) netboot(ctx context.Context, n *site.Node, begin stepFunc) (_ *hub.Boot, err error) {
+	begin(state.Power, "restarting through the BMC")
+	if err := m.endBoot(n); err != nil {
+		return nil, err
+	}
+	if err := m.withBMC(ctx, n, "power off", BMC.Off); err != nil {
+		return nil, err
+	}
+	boot := m.Hub.Expect(n.Name)
+	defer func() {
+		if errors.Is(err, hub.ErrTokenStolen) {
+			m.Log.Error("boot token claimed twice", "node", n.Name)
+			err = permanent{err}
+		}
+		if err != nil {
+			m.Hub.End(n.Name)
+		}
+	}()
+	if err := m.bootFrom(ctx, n, ipmi.PXE); err != nil {
+		return nil, err
+	}
+
+	begin(state.Firmware, "powered on; waiting for its network boot")
+	if err := within(ctx, m.Site.Timeouts.Firmware, "no DHCP request within %s of power on", boot.AwaitDHCP); err != nil {
+		return nil, fmt.Errorf("firmware: %w; check its console, its cable, and that it boots from %s", err, n.MACs[0])
+	}
+	begin(state.Netboot, "loading the boot kit")
+	if err := within(ctx, m.Site.Timeouts.Agent, "the boot kit was not downloaded within %s", boot.AwaitKit); err != nil {
+		return nil, fmt.Errorf("netboot: %w; check that UDP port 69 and TCP port %d are open on the server", err, n.Network.BootPort)
+	}
+	if err := within(ctx, m.Site.Timeouts.Agent, "the agent did not call within %s", boot.AwaitAgent); err != nil {
+		return nil, fmt.Errorf("netboot: %w; check its console, and that TCP port %d is open on the server", err, n.Network.AgentPort)
+	}
+	return boot, m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Boot = boot.ID })
+}
+
+// inspect asks the agent what the node holds, and returns the node's updated record.
+func (m *Manager) inspect(ctx context.Context, n *site.Node, boot *hub.Boot) (state.Node, error) {
+	record, err := m.DB.Node(n.Name)
+	if err != nil {
+		return record, err
+	}
+	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Inspect: &agentapi.Inspect{Known: record.Adopted}}, Stall: m.Site.Timeouts.Agent})
+	if err == nil && report.Hardware == nil {
+		err = errors.New("the agent reported no hardware")
+	}
+	if err != nil {
+		return record, fmt.Errorf("inspect: %w", err)
+	}
+	record.Hardware = report.Hardware
+	return record, m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Hardware = report.Hardware })
+}

@@ -1,0 +1,52 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/ipmi"
+)
+
+// withBMC runs one exchange with a node's BMC under the site's deadline.
+func (m *Manager) withBMC(ctx context.Context, n *site.Node, what string, use func(BMC, context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, m.Site.Timeouts.Power)
+	defer cancel()
+	switch err := use(m.bmcs[n.Name], ctx); {
+	case errors.Is(err, ipmi.ErrAuth): // trying again could lock the account
+		return permanentf("%s: %w; check password_file at %s", what, err, n.BMC.Where)
+	case err != nil:
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	return nil
+}
+
+func (m *Manager) bootFrom(ctx context.Context, n *site.Node, device ipmi.Device) error {
+	return m.withBMC(ctx, n, "power on", func(bmc BMC, ctx context.Context) error { return bmc.Boot(ctx, device) })
+}
+
+// PowerState asks a node's BMC whether it is on.
+func (m *Manager) PowerState(ctx context.Context, n *site.Node) (power ipmi.State, err error) {
+	err = m.withBMC(ctx, n, n.Name+": power status", func(bmc BMC, ctx context.Context) (err error) {
+		power, err = bmc.Power(ctx)
+		return err
+	})
+	return power, err
+}
+
+// Power turns a node "on" or "off", or gives it a "cycle". It then boots its disk.
+func (m *Manager) Power(n *site.Node, action string) error {
+	do, ok := map[string]func(BMC, context.Context) error{"on": BMC.On, "off": BMC.Off, "cycle": BMC.Cycle}[action]
+	if !ok {
+		return fault.Invalid.Errorf("unknown power action %q", action)
+	}
+	return m.exclusively(n, &operation{what: "power " + action}, func() error {
+		// Not the caller's context: a cycle that stopped halfway would leave the node off.
+		if err := m.withBMC(m.ctx, n, "power "+action, do); err != nil || action == "on" {
+			return err
+		}
+		return m.endBoot(n)
+	})
+}

@@ -1,0 +1,237 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/hub"
+	"github.com/deployer-hpc/deployer/internal/imaging"
+	"github.com/deployer-hpc/deployer/internal/pki"
+	"github.com/deployer-hpc/deployer/internal/remote"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
+	"github.com/deployer-hpc/deployer/internal/system"
+	"github.com/deployer-hpc/deployer/ipmi"
+)
+
+// target takes one node through a deployment.
+type target struct {
+	*run
+	state.Target
+	node    *site.Node
+	written atomic.Int64
+}
+
+func (t *target) begin(step state.Step, message string) {
+	t.Step = step
+	t.record(t.Target, step, message)
+}
+
+func (t *target) deploy(ctx context.Context) {
+	defer t.m.release(t.node)
+	err := t.m.retry(ctx, func(number int) error {
+		t.Attempt = number
+		return t.attempt(ctx)
+	}, func(err error) bool {
+		if t.MinNodes > 0 && t.ready.Load() >= int64(t.MinNodes) {
+			return false
+		}
+		t.note(t.Node, fmt.Sprintf("attempt %d failed, trying again: %v", t.Attempt, err))
+		return true
+	})
+	switch cause := context.Cause(ctx); {
+	case err == nil:
+		t.ready.Add(1)
+		t.setProblem(t.Node, "")
+		t.begin(state.Ready, "root can log in")
+	case errors.Is(cause, errShutdown):
+	case cause != nil:
+		if t.Step == state.Write || t.Step == state.Kexec || t.Step == state.Reboot {
+			t.setProblem(t.Node, fmt.Sprintf("deployment %d was cancelled before its system was up", t.ID))
+		}
+		t.begin(state.Cancelled, cause.Error())
+	default:
+		t.setProblem(t.Node, err.Error())
+		t.begin(state.Failed, err.Error())
+	}
+}
+
+func (r *run) setProblem(node, problem string) {
+	r.logFailure(r.m.DB.UpdateNode(node, func(n *state.Node) { n.Problem = Printable(problem) }))
+}
+
+func (t *target) attempt(ctx context.Context) error {
+	record, err := t.m.DB.Node(t.Node)
+	if err != nil {
+		return err
+	}
+	if record.Quarantine != "" {
+		return quarantined(t.node, record.Quarantine)
+	}
+	// A server that restarted may find the system written and on its way up.
+	if (t.Step == state.Kexec || t.Step == state.Reboot) && record.Deployment == t.ID && record.Boot == "" {
+		if t.awaitSystem(ctx, record.HostKey, t.m.Site.Timeouts.Kexec) == nil {
+			return nil
+		}
+		return t.bootDisk(ctx, record.HostKey)
+	}
+
+	boot, err := t.m.reachAgent(ctx, t.node, t.begin)
+	if err != nil {
+		return err
+	}
+	t.begin(state.Inspect, "the agent is up; looking at the disks")
+	if record, err = t.m.inspect(ctx, t.node, boot); err != nil {
+		return err
+	}
+	plan, err := planDisks(record.Hardware.Disks, t.node.Disks)
+	if err != nil {
+		return permanentf("inspect: %w", err)
+	}
+	rootSize, err := imaging.RootSize(t.image, plan.System.Size, t.node.RootSize)
+	if err != nil {
+		return permanentf("inspect: disk %s is too small: %w", plan.System, err)
+	}
+	if err := t.m.checkAdopted(t.node, record, plan); err != nil {
+		return fmt.Errorf("inspect: %w", err)
+	}
+	hostKey, err := t.write(ctx, boot, plan, rootSize)
+	if err != nil {
+		return fmt.Errorf("write: %w", err)
+	}
+	return t.start(ctx, boot, hostKey, slices.Contains(record.NoKexec, t.image.System.KernelVersion))
+}
+
+func (t *target) write(ctx context.Context, boot *hub.Boot, plan DiskPlan, rootSize int64) (hostKey string, err error) {
+	config, err := t.systemConfig()
+	if err != nil {
+		return "", err
+	}
+	install := &agentapi.Install{
+		Disk:         plan.System.Name,
+		RootSize:     rootSize,
+		KernelParams: append(t.node.ConsoleParams(), t.Settings.KernelParams...),
+		System:       config,
+	}
+	for _, d := range plan.Erase {
+		install.Wipe = append(install.Wipe, d.Name)
+	}
+	if err := t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Deployment, r.HostKey = 0, "" }); err != nil {
+		return "", err
+	}
+	size, stored := t.image.Size()
+	t.written.Store(0)
+	t.begin(state.Write, fmt.Sprintf("writing %s (%s compressed) to %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(stored)), plan.System.Name))
+	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Install: install}, Image: t.image, Stall: t.m.Site.Timeouts.Stall, Progress: t.written.Store})
+	if err != nil {
+		return "", err
+	}
+	// It goes into known_hosts files, so nothing but the key may come with it.
+	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(report.HostKey))
+	if err != nil {
+		return "", fmt.Errorf("the agent's host key: %w", err)
+	}
+	hostKey = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
+	return hostKey, t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Deployment, r.HostKey = t.ID, hostKey })
+}
+
+func (r *run) mtu(n *site.Node) int { return cmp.Or(r.Settings.MTU, n.Network.MTU) }
+
+func (t *target) systemConfig() (system.Config, error) {
+	clusterKey, err := pki.ParseKey([]byte(t.ClusterKey))
+	if err != nil {
+		return system.Config{}, err
+	}
+	network := t.node.Network
+	c := system.Config{
+		Deployment:     strconv.FormatInt(t.ID, 10),
+		Hostname:       t.Node,
+		Domain:         network.Domain,
+		Addr:           netip.PrefixFrom(t.node.IP, network.Subnet.Bits()),
+		Gateway:        network.Gateway,
+		DNS:            network.DNS,
+		MTU:            t.mtu(t.node),
+		AuthorizedKeys: append([]string{t.m.Systems.AuthorizedKey(), pki.AuthorizedKey(clusterKey) + " deployer-cluster"}, t.Keys...),
+		ClusterKey:     t.ClusterKey,
+		MPI:            t.Settings.MPI,
+	}
+	for _, s := range t.Settings.Sysctl {
+		c.Sysctl = append(c.Sysctl, s.Key+" = "+s.Value)
+	}
+	return c, nil
+}
+
+// start boots the written system by kexec, or else through firmware.
+func (t *target) start(ctx context.Context, boot *hub.Boot, hostKey string, noKexec bool) error {
+	if noKexec {
+		return t.bootDisk(ctx, hostKey)
+	}
+	t.begin(state.Kexec, "starting kernel "+t.image.System.KernelVersion)
+	_, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Kexec: &agentapi.Kexec{}}, Stall: t.m.Site.Timeouts.Stall})
+	if err := t.m.endBoot(t.node); err != nil {
+		return err
+	}
+	if err == nil {
+		err = t.awaitSystem(ctx, hostKey, t.m.Site.Timeouts.Kexec)
+	}
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	t.note(t.Node, "kexec did not work: "+err.Error())
+	if err := t.bootDisk(ctx, hostKey); err != nil {
+		return err
+	}
+	return t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.NoKexec = append(r.NoKexec, t.image.System.KernelVersion) })
+}
+
+func (t *target) bootDisk(ctx context.Context, hostKey string) error {
+	t.begin(state.Reboot, "booting the disk through firmware")
+	if err := t.m.endBoot(t.node); err != nil {
+		return err
+	}
+	if err := t.m.bootFrom(ctx, t.node, ipmi.Disk); err != nil {
+		return err
+	}
+	if err := t.awaitSystem(ctx, hostKey, t.m.Site.Timeouts.Boot); err != nil {
+		return permanentf("boot: the system was written, but %w; check its console, and the environment's kernel parameters", err)
+	}
+	return nil
+}
+
+// awaitSystem waits until root logs in and the system shows this deployment's ID.
+func (t *target) awaitSystem(ctx context.Context, hostKey string, limit time.Duration) error {
+	var last error
+	err := within(ctx, limit, "root could not log in within %s", func(ctx context.Context) error {
+		for {
+			out, err := t.m.runOn(ctx, remote.Host{Addr: t.node.IP, Key: hostKey}, "cat "+system.DeploymentFile, nil)
+			if id := strings.TrimSpace(string(out)); err == nil && id != strconv.FormatInt(t.ID, 10) {
+				err = fmt.Errorf("it shows deployment %.20q", id)
+			}
+			if err == nil {
+				return nil
+			}
+			if ctx.Err() == nil {
+				last = err
+			}
+			if err := sleep(ctx, 250*time.Millisecond); err != nil {
+				return err
+			}
+		}
+	})
+	if err != nil && last != nil {
+		return fmt.Errorf("%w (%w)", err, last)
+	}
+	return err
+}

@@ -1,0 +1,164 @@
+package hub
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/pki"
+)
+
+const maxMessage = 1 << 20
+
+// Handler serves agents. It must run behind the authority's ServerConfig.
+func (h *Hub) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST "+agentapi.PathEnrol, handler(h.enrol))
+	mux.Handle("GET "+agentapi.PathTask, h.certified(serveTask))
+	mux.Handle("POST "+agentapi.PathReport, h.certified(takeReport))
+	mux.Handle("GET "+agentapi.PathManifest, h.certified(serveManifest))
+	mux.Handle("GET "+agentapi.PathChunk, h.certified(h.serveChunk))
+	return http.MaxBytesHandler(mux, maxMessage)
+}
+
+type handler func(http.ResponseWriter, *http.Request) error
+
+func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := h(w, r); err != nil {
+		http.Error(w, err.Error(), int(fault.KindOf(err)))
+	}
+}
+
+func (h *Hub) certified(serve func(*Boot, http.ResponseWriter, *http.Request) error) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		node, id, ok := pki.Peer(r.TLS)
+		b := h.Current(node)
+		if !ok || b == nil || b.ID != id {
+			return fault.Forbidden.Wrap(errEnded)
+		}
+		if err := b.await(r.Context(), func() bool { return true }); err != nil {
+			return fault.Forbidden.Wrap(err)
+		}
+		return serve(b, w, r)
+	}
+}
+
+func (h *Hub) enrol(w http.ResponseWriter, r *http.Request) error {
+	var claim agentapi.Enrolment
+	if err := json.NewDecoder(r.Body).Decode(&claim); err != nil || len(claim.PublicKey) != ed25519.PublicKeySize {
+		return fault.Invalid.Errorf("malformed enrolment")
+	}
+	h.mu.Lock()
+	b := h.byToken[claim.Token]
+	h.mu.Unlock()
+	if b == nil {
+		return fault.Forbidden.Errorf("no node is expected with this token")
+	}
+	if err := b.enrol(claim.PublicKey); err != nil {
+		return fault.Forbidden.Wrap(err)
+	}
+	cert, err := h.authority.Issue(b.node, b.ID, claim.PublicKey)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(w).Encode(agentapi.Credentials{Certificate: cert, Now: time.Now()})
+}
+
+func serveTask(b *Boot, w http.ResponseWriter, r *http.Request) error {
+	have := r.URL.Query().Get("have")
+	b.update(func() {
+		b.polls++
+		b.taken = b.taken || have == b.task.ID
+	})
+	defer b.update(func() {
+		b.polls--
+		b.lastPoll = time.Now()
+	})
+	ctx, cancel := context.WithTimeout(r.Context(), agentapi.PollTime)
+	defer cancel()
+	var task agentapi.Task
+	err := b.await(ctx, func() bool {
+		task = b.task
+		return task.ID != have
+	})
+	if err != nil && ctx.Err() == nil {
+		return fault.Forbidden.Wrap(err)
+	}
+	return json.NewEncoder(w).Encode(task)
+}
+
+var errTaskOver = fault.Conflict.Wrap(errors.New("that task is over"))
+
+func takeReport(b *Boot, _ http.ResponseWriter, r *http.Request) (err error) {
+	var report agentapi.Report
+	if err := json.NewDecoder(r.Body).Decode(&report); err != nil {
+		return fault.Invalid.Wrap(err)
+	}
+	b.update(func() {
+		if report.Task != b.task.ID || b.report.Done {
+			err = errTaskOver
+		} else {
+			b.report = report
+		}
+	})
+	return err
+}
+
+func (b *Boot) imageOf(task string) (*images.Manifest, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.image == nil || b.task.ID != task {
+		return nil, errTaskOver
+	}
+	return b.image, nil
+}
+
+func serveManifest(b *Boot, w http.ResponseWriter, r *http.Request) error {
+	m, err := b.imageOf(r.URL.Query().Get("task"))
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(w).Encode(m)
+}
+
+var chunkBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
+
+// serveChunk takes a position in the task's manifest rather than a digest, so no other image can be asked for.
+func (h *Hub) serveChunk(b *Boot, w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	m, err := b.imageOf(query.Get("task"))
+	if err != nil {
+		return err
+	}
+	n, err := strconv.Atoi(query.Get("n"))
+	if err != nil || n < 0 || n >= len(m.Chunks) {
+		return fault.NotFound.Errorf("the image has no such chunk")
+	}
+	f, err := h.store.OpenChunk(m.Chunks[n].ID)
+	if err != nil {
+		return fmt.Errorf("the image store is damaged: %w", err)
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/zstd")
+	w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
+	buf := chunkBuffers.Get().(*[256 << 10]byte)
+	defer chunkBuffers.Put(buf)
+	// The wrappers hide ReadFrom and WriteTo, which would copy 32 KiB at a time.
+	// The agent notices a short body, and asks again.
+	_, _ = io.CopyBuffer(struct{ io.Writer }{w}, io.LimitReader(f, info.Size()), buf[:])
+	return nil
+}

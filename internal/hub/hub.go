@@ -1,0 +1,104 @@
+// Package hub is the server's side of the agents: it tells the PXE server which
+// nodes to boot, enrols their agents, and hands them tasks and chunks.
+package hub
+
+import (
+	"crypto/rand"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/pki"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/pxe"
+)
+
+// Hub knows each node's current Boot. Whatever belongs to another is refused.
+type Hub struct {
+	site      *site.Site
+	authority *pki.Authority
+	store     *images.Store
+
+	mu      sync.Mutex
+	boots   map[string]*Boot // by node
+	byToken map[string]*Boot
+}
+
+// New returns a Hub that expects no node.
+func New(s *site.Site, authority *pki.Authority, store *images.Store) *Hub {
+	return &Hub{site: s, authority: authority, store: store, boots: map[string]*Boot{}, byToken: map[string]*Boot{}}
+}
+
+// Expect offers the boot kit to a node, which must be off: whatever runs there could take the token.
+func (h *Hub) Expect(node string) *Boot {
+	return h.replace(node, &Boot{ID: rand.Text(), node: node, token: rand.Text()})
+}
+
+// Resume accepts again the certificate of a boot from before the server restarted.
+func (h *Hub) Resume(node, id string) {
+	h.replace(node, &Boot{ID: id, node: node, enrolled: true})
+}
+
+// End voids the token and certificate of a node's boot. From now on the node boots its disk.
+func (h *Hub) End(node string) { h.replace(node, nil) }
+
+// Current returns the node's boot, or nil.
+func (h *Hub) Current(node string) *Boot {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.boots[node]
+}
+
+func (h *Hub) replace(node string, b *Boot) *Boot {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if old := h.boots[node]; old != nil {
+		delete(h.byToken, old.token)
+		old.fail(errEnded)
+	}
+	h.boots[node] = b
+	if b != nil && b.token != "" {
+		h.byToken[b.token] = b
+	}
+	return b
+}
+
+// Booter returns what the PXE server of a network asks. Agents there reach the hub at server.
+func (h *Hub) Booter(network *site.Network, server netip.AddrPort) pxe.Booter {
+	return booter{h, network, server}
+}
+
+type booter struct {
+	hub     *Hub
+	network *site.Network
+	server  netip.AddrPort
+}
+
+func (b booter) Machine(mac net.HardwareAddr) (pxe.Machine, bool) {
+	n, ok := b.hub.site.NodeByMAC(mac)
+	if !ok || n.Network != b.network {
+		return pxe.Machine{}, false
+	}
+	m := pxe.Machine{Name: n.Name, Addr: n.IP}
+	if boot := b.hub.Current(n.Name); boot != nil && boot.expected() {
+		params := agentapi.Params{
+			Server:  b.server,
+			Pin:     b.hub.authority.Pin(),
+			Token:   boot.token,
+			Addr:    netip.PrefixFrom(n.IP, n.Network.Subnet.Bits()),
+			Gateway: n.Network.Gateway,
+		}
+		m.Boot = &pxe.Spec{Cmdline: append(n.ConsoleParams(), params.Cmdline()...)}
+	}
+	return m, true
+}
+
+func (b booter) Saw(e pxe.Event) {
+	if n, ok := b.hub.site.NodeByMAC(e.MAC); ok {
+		if boot := b.hub.Current(n.Name); boot != nil {
+			boot.saw(e)
+		}
+	}
+}

@@ -1,0 +1,125 @@
+// Package identity finds out who a caller is.
+package identity
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/deployer-hpc/deployer/internal/fault"
+)
+
+// User is an account on the server's machine.
+type User struct {
+	Name  string
+	UID   uint32
+	Admin bool
+}
+
+// PeerUID returns the user at the other end of a Unix socket, as the kernel vouches.
+func PeerUID(conn *net.UnixConn) (uint32, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var cred *unix.Ucred
+	if err := errors.Join(raw.Control(func(fd uintptr) {
+		cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	}), err); err != nil {
+		return 0, err
+	}
+	return cred.Uid, nil
+}
+
+// Directory looks accounts up through getent and id, because os/user without
+// cgo reads only /etc/passwd and would miss LDAP and SSSD users.
+type Directory struct {
+	Admins     []string
+	AdminGroup string
+
+	mu    sync.Mutex
+	cache map[string]entry
+}
+
+type entry struct {
+	user    User
+	expires time.Time
+}
+
+// cacheTime is how long a change of group takes to count.
+const cacheTime = 30 * time.Second
+
+// ByUID returns the account with a user ID.
+func (d *Directory) ByUID(ctx context.Context, uid uint32) (User, error) {
+	return d.Lookup(ctx, strconv.FormatUint(uint64(uid), 10))
+}
+
+// Lookup returns the account with a name or a numeric ID. Root and the server's own account are admins.
+func (d *Directory) Lookup(ctx context.Context, key string) (User, error) {
+	d.mu.Lock()
+	cached, ok := d.cache[key]
+	d.mu.Unlock()
+	if ok && time.Now().Before(cached.expires) {
+		return cached.user, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	account, err := getent(ctx, "passwd", key)
+	if err != nil {
+		return User{}, err
+	}
+	uid, err := strconv.ParseUint(account[2], 10, 32)
+	if err != nil {
+		return User{}, fmt.Errorf("user %q: %w", key, err)
+	}
+	u := User{Name: account[0], UID: uint32(uid)}
+	u.Admin = uid == 0 || int(uid) == os.Getuid() || slices.Contains(d.Admins, u.Name)
+	if !u.Admin && d.AdminGroup != "" {
+		if u.Admin, err = inGroup(ctx, u.Name, d.AdminGroup); err != nil {
+			return User{}, err
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.cache == nil {
+		d.cache = map[string]entry{}
+	}
+	d.cache[key] = entry{u, time.Now().Add(cacheTime)}
+	return u, nil
+}
+
+func getent(ctx context.Context, database, key string) ([]string, error) {
+	out, err := exec.CommandContext(ctx, "getent", "--", database, key).Output()
+	fields := strings.Split(string(out), ":")
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 2 || err == nil && len(fields) < 3 {
+		return nil, fault.NotFound.Errorf("the server's %s database has no %q", database, key)
+	} else if err != nil {
+		return nil, fmt.Errorf("look up %q: getent: %w", key, err)
+	}
+	return fields, nil
+}
+
+// inGroup compares numbers, since the names of directory groups may hold spaces.
+func inGroup(ctx context.Context, user, group string) (bool, error) {
+	fields, err := getent(ctx, "group", group)
+	if fault.KindOf(err) == fault.NotFound {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	out, err := exec.CommandContext(ctx, "id", "-G", "--", user).Output()
+	if err != nil {
+		return false, fmt.Errorf("groups of %q: id: %w", user, err)
+	}
+	return slices.Contains(strings.Fields(string(out)), fields[2]), nil
+}

@@ -1,0 +1,110 @@
+package imaging
+
+import (
+	"bytes"
+	_ "embed"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"text/template"
+
+	"github.com/diskfs/go-diskfs/backend/file"
+	"github.com/diskfs/go-diskfs/filesystem/fat32"
+	"github.com/google/uuid"
+
+	"github.com/deployer-hpc/deployer/images/tree"
+)
+
+// BootEntry is what a disk boots.
+type BootEntry struct {
+	Root   uuid.UUID
+	System tree.System
+	Params []string
+}
+
+// Cmdline is the kernel's command line, the same through GRUB and kexec.
+func (e BootEntry) Cmdline() []string {
+	return append([]string{"root=UUID=" + e.Root.String(), "ro", "rootflags=" + MountOptions}, e.Params...)
+}
+
+//go:embed grub.cfg
+var grubConfig string
+
+// grubQuote makes s one literal word. GRUB itself puts double quotes back
+// around a kernel parameter that holds a space.
+func grubQuote(s string) string {
+	return "'" + strings.NewReplacer(`'`, `'\''`, `"`, "").Replace(s) + "'"
+}
+
+// InstallGRUB makes the disk boot under both BIOS and UEFI. grub holds the boot
+// kit's boot.img, core.img and BOOTX64.EFI, which all read grub/grub.cfg on the ESP.
+func (d *Disk) InstallGRUB(grub fs.FS, entry BootEntry) error {
+	var config bytes.Buffer
+	tmpl := template.Must(template.New("").Funcs(template.FuncMap{"quote": grubQuote}).Parse(grubConfig))
+	if err := tmpl.Execute(&config, entry); err != nil {
+		return err
+	}
+	efi, err := fs.ReadFile(grub, "BOOTX64.EFI")
+	if err != nil {
+		return err
+	}
+	esp, err := fat32.Create(file.New(d.file, false), espRegion.size, espRegion.start, d.sector, "ESP", false)
+	if err != nil {
+		return fmt.Errorf("%s: format the EFI partition: %w", d.name, err)
+	}
+	if err := errors.Join(writeFAT(esp, "/EFI/BOOT/BOOTX64.EFI", efi), writeFAT(esp, "/grub/grub.cfg", config.Bytes())); err != nil {
+		return fmt.Errorf("%s: EFI partition: %w", d.name, err)
+	}
+	if d.sector == 512 { // a BIOS boots no other kind
+		if err := d.installBIOS(grub); err != nil {
+			return err
+		}
+	}
+	return d.file.Sync()
+}
+
+func writeFAT(fat *fat32.FileSystem, name string, content []byte) error {
+	if err := fat.Mkdir(path.Dir(name)); err != nil {
+		return err
+	}
+	f, err := fat.OpenFile(name, os.O_CREATE|os.O_RDWR)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
+}
+
+// installBIOS does what grub-bios-setup does. The offsets are those of GRUB's include/grub/i386/pc/boot.h.
+func (d *Disk) installBIOS(grub fs.FS) error {
+	const (
+		kernelSector = 0x5c  // in boot.img: where core.img starts
+		driveCheck   = 0x66  // in boot.img: a jump over the fix for a BIOS that passes the wrong drive
+		codeSize     = 440   // the disk signature and partition table follow
+		blockList    = 0x1f4 // in core.img's first sector: where its others start
+	)
+	boot, err := fs.ReadFile(grub, "boot.img")
+	if err != nil {
+		return err
+	}
+	core, err := fs.ReadFile(grub, "core.img")
+	if err != nil {
+		return err
+	}
+	if len(boot) != 512 || len(core) < 512 || int64(len(core)) > biosBootRegion.size {
+		return errors.New("the boot kit's GRUB is damaged; run `deployer kit build --fresh`")
+	}
+	first := uint64(biosBootRegion.start / 512)
+	binary.LittleEndian.PutUint64(boot[kernelSector:], first)
+	copy(boot[driveCheck:], "\x90\x90")
+	binary.LittleEndian.PutUint64(core[blockList:], first+1)
+	if _, err := d.file.WriteAt(core, biosBootRegion.start); err != nil {
+		return err
+	}
+	_, err = d.file.WriteAt(boot[:codeSize], 0)
+	return err
+}

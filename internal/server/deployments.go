@@ -1,0 +1,145 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/internal/catalog"
+	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/state"
+)
+
+// ByID is exported because huma sees only the exported fields that an input embeds.
+type ByID struct {
+	ID int64 `path:"id"`
+}
+
+func (s *Server) deploy(c call, in *body[api.DeployRequest]) (api.Deployment, error) {
+	r := in.Body
+	nodes, err := s.manager.Resolve(r.Nodes)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	v, err := s.catalog.Resolve(c.user, r.Environment)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	id, err := s.manager.Deploy(state.Deployment{
+		Owner: c.user.Name, Version: v.ID, Vars: r.Vars, Settings: r.Settings, Keys: r.Keys, MinNodes: r.MinNodes,
+	}, nodes)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	return s.getDeployment(c, &ByID{id})
+}
+
+func (s *Server) retry(c call, in *struct {
+	ByID
+	Body api.RetryRequest
+}) (api.Deployment, error) {
+	if err := s.manager.Retry(in.ID, in.Body.MinNodes); err != nil {
+		return api.Deployment{}, err
+	}
+	return s.getDeployment(c, &in.ByID)
+}
+
+func (s *Server) cancel(c call, in *ByID) (api.Deployment, error) {
+	if _, err := s.db.Deployment(in.ID); err != nil {
+		return api.Deployment{}, err
+	}
+	if err := s.manager.Cancel(c, in.ID); err != nil {
+		return api.Deployment{}, err
+	}
+	return s.getDeployment(c, in)
+}
+
+func (s *Server) getDeployment(_ call, in *ByID) (api.Deployment, error) {
+	d, err := s.db.Deployment(in.ID)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	return s.deploymentView(d)
+}
+
+func (s *Server) listDeployments(c call, in *struct {
+	All   bool `query:"all"`
+	Limit int  `query:"limit" default:"20" minimum:"1" maximum:"1000"`
+}) ([]api.Deployment, error) {
+	owner := c.user.Name
+	if in.All {
+		owner = ""
+	}
+	recent, err := s.db.RecentDeployments(owner, in.Limit)
+	views := make([]api.Deployment, len(recent))
+	for i := 0; i < len(recent) && err == nil; i++ {
+		views[i], err = s.deploymentView(recent[i])
+	}
+	return views, err
+}
+
+func (s *Server) deploymentView(d state.Deployment) (api.Deployment, error) {
+	v, err := s.db.Version(d.Version)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	targets, err := s.db.Targets(d.ID)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	slices.SortFunc(targets, func(a, b state.Target) int { return nodeset.Compare(a.Node, b.Node) })
+	view := api.Deployment{
+		ID: d.ID, Owner: d.Owner, Environment: catalog.Ref(v), Digest: v.Digest, Vars: d.Vars, Settings: d.Settings,
+		MinNodes: d.MinNodes, Started: d.Started, Finished: d.Finished,
+	}
+	written, total := s.manager.Written(d.ID)
+	ready := 0
+	for _, t := range targets {
+		target := api.Target{Node: t.Node, Step: string(t.Step), Since: t.Since, Attempt: t.Attempt, Error: t.Error}
+		switch t.Step {
+		case state.Write:
+			target.Written, target.Total = written[t.Node], total
+		case state.Ready:
+			ready++
+		}
+		view.Nodes = append(view.Nodes, target)
+	}
+	switch {
+	case d.Finished.IsZero():
+		view.State = api.Running
+	case ready == len(targets), d.MinNodes > 0 && ready >= d.MinNodes:
+		view.State = api.Done
+	case ready > 0 && d.MinNodes == 0:
+		view.State = api.Partial
+	default:
+		view.State = api.Failed
+	}
+	return view, nil
+}
+
+// longPoll is the longest that a request waits for news.
+const longPoll = 30 * time.Second
+
+func (s *Server) deploymentLog(c call, in *struct {
+	ByID
+	After int64 `query:"after"`
+	Wait  bool  `query:"wait"`
+}) (log api.Log, err error) {
+	const page = 5000
+	ctx, cancel := context.WithTimeout(c, longPoll)
+	defer cancel()
+	_ = s.manager.Changed.Until(ctx, func() bool {
+		var d state.Deployment
+		if d, err = s.db.Deployment(in.ID); err != nil {
+			return true
+		}
+		var events []state.Event
+		events, err = s.db.Events(in.ID, in.After, page)
+		log = api.Log{End: !d.Finished.IsZero() && len(events) < page, Events: convert(events, func(e state.Event) api.Event {
+			return api.Event{ID: e.ID, Time: e.Time, Node: e.Node, Step: string(e.Step), Message: e.Message}
+		})}
+		return err != nil || !in.Wait || log.End || len(events) > 0
+	})
+	return log, err
+}

@@ -1,0 +1,164 @@
+package state
+
+import (
+	"database/sql"
+	"time"
+
+	"github.com/deployer-hpc/deployer/environments"
+	"github.com/deployer-hpc/deployer/internal/fault"
+)
+
+// Step is where a node is in a deployment.
+type Step string
+
+// The steps, in order. A node ends in one of the last three.
+const (
+	Pending  Step = "pending"
+	Power    Step = "power"    // the BMC restarts it
+	Firmware Step = "firmware" // until it asks what to boot
+	Netboot  Step = "netboot"  // it loads and starts the boot kit
+	Inspect  Step = "inspect"
+	Write    Step = "write"
+	Kexec    Step = "kexec"
+	Reboot   Step = "reboot" // through firmware, where kexec does not work
+
+	Ready     Step = "ready"
+	Failed    Step = "failed"
+	Cancelled Step = "cancelled"
+)
+
+// Final tells whether a node goes no further.
+func (s Step) Final() bool { return s == Ready || s == Failed || s == Cancelled }
+
+// Deployment is a request to put a version on some nodes.
+type Deployment struct {
+	ID         int64
+	Owner      string
+	Version    int64
+	Vars       map[string]string
+	Settings   environments.Settings // the version's, with Vars applied
+	Keys       []string              // that open root
+	ClusterKey string                // by which the nodes reach each other
+	MinNodes   int
+	Started    time.Time
+	Finished   time.Time // zero while it runs
+}
+
+// Target is one node of a deployment.
+type Target struct {
+	Node    string
+	Step    Step
+	Attempt int
+	Error   string
+	Since   time.Time
+}
+
+// Event is a line of a deployment's log. Node and Step are empty where they do not apply.
+type Event struct {
+	ID      int64
+	Node    string
+	Time    time.Time
+	Step    Step
+	Message string
+}
+
+const deploymentColumns = "owner, version, vars, settings, keys, cluster_key, min_nodes, started, finished"
+
+func (d *Deployment) columns() []any {
+	return []any{&d.ID, &d.Owner, &d.Version, jsonColumn(&d.Vars), jsonColumn(&d.Settings), jsonColumn(&d.Keys),
+		&d.ClusterKey, &d.MinNodes, timeColumn{&d.Started}, timeColumn{&d.Finished}}
+}
+
+func (db *DB) deployments(where string, args ...any) ([]Deployment, error) {
+	return query(db.sql, (*Deployment).columns, "SELECT id, "+deploymentColumns+" FROM deployments WHERE "+where, args...)
+}
+
+// Deployment returns one deployment.
+func (db *DB) Deployment(id int64) (Deployment, error) {
+	found, err := db.deployments("id = ?", id)
+	if err != nil {
+		return Deployment{}, err
+	}
+	if len(found) == 0 {
+		return Deployment{}, fault.NotFound.Errorf("there is no deployment %d; `deployer status --all` lists them", id)
+	}
+	return found[0], nil
+}
+
+// RecentDeployments returns up to limit deployments, newest first, of one owner or (if that is empty) of all.
+func (db *DB) RecentDeployments(owner string, limit int) ([]Deployment, error) {
+	return db.deployments("? IN ('', owner) ORDER BY id DESC LIMIT ?", owner, limit)
+}
+
+// UnfinishedDeployments returns those that were running when the server stopped.
+func (db *DB) UnfinishedDeployments() ([]Deployment, error) {
+	return db.deployments("finished = 0 ORDER BY id")
+}
+
+// StartDeployment stores d, or reopens it if it has an ID, with nodes pending.
+func (db *DB) StartDeployment(d *Deployment, nodes []string) error {
+	d.Finished = time.Time{}
+	return db.transaction(func(tx *sql.Tx) (err error) {
+		if values := d.columns()[1:]; d.ID == 0 {
+			err = tx.QueryRow("INSERT INTO deployments ("+deploymentColumns+") VALUES "+placeholders(values)+" RETURNING id", values...).Scan(&d.ID)
+		} else {
+			_, err = tx.Exec("UPDATE deployments SET finished = 0, min_nodes = ? WHERE id = ?", d.MinNodes, d.ID)
+		}
+		for i := 0; i < len(nodes) && err == nil; i++ {
+			err = putTarget(tx, d.ID, Target{Node: nodes[i], Step: Pending, Since: time.Now()})
+		}
+		return err
+	})
+}
+
+// FinishDeployment marks a deployment as over, with a last line in its log.
+func (db *DB) FinishDeployment(id int64, message string) error {
+	return db.transaction(func(tx *sql.Tx) error {
+		now := time.Now()
+		if _, err := tx.Exec("UPDATE deployments SET finished = ? WHERE id = ?", now.UnixNano(), id); err != nil {
+			return err
+		}
+		return addEvent(tx, id, Event{Time: now, Message: message})
+	})
+}
+
+// Targets returns the nodes of a deployment, in no particular order.
+func (db *DB) Targets(deployment int64) ([]Target, error) {
+	return query(db.sql, func(t *Target) []any { return []any{&t.Node, &t.Step, &t.Attempt, &t.Error, timeColumn{&t.Since}} },
+		"SELECT node, step, attempt, error, since FROM targets WHERE deployment = ?", deployment)
+}
+
+// Advance records that a node reached a step, and logs it.
+func (db *DB) Advance(deployment int64, t Target, message string) error {
+	return db.transaction(func(tx *sql.Tx) error {
+		if err := putTarget(tx, deployment, t); err != nil {
+			return err
+		}
+		return addEvent(tx, deployment, Event{Node: t.Node, Time: t.Since, Step: t.Step, Message: message})
+	})
+}
+
+// Log adds a line to a deployment's log.
+func (db *DB) Log(deployment int64, node, message string) error {
+	return db.transaction(func(tx *sql.Tx) error {
+		return addEvent(tx, deployment, Event{Node: node, Time: time.Now(), Message: message})
+	})
+}
+
+// Events returns up to limit lines of a deployment's log that follow the one with ID after.
+func (db *DB) Events(deployment, after int64, limit int) ([]Event, error) {
+	return query(db.sql, func(e *Event) []any { return []any{&e.ID, &e.Node, timeColumn{&e.Time}, &e.Step, &e.Message} },
+		"SELECT id, node, at, step, message FROM events WHERE deployment = ? AND id > ? ORDER BY id LIMIT ?", deployment, after, limit)
+}
+
+func putTarget(tx *sql.Tx, deployment int64, t Target) error {
+	_, err := tx.Exec("INSERT OR REPLACE INTO targets (deployment, node, step, attempt, error, since) VALUES (?, ?, ?, ?, ?, ?)",
+		deployment, t.Node, t.Step, t.Attempt, t.Error, timeColumn{&t.Since})
+	return err
+}
+
+func addEvent(tx *sql.Tx, deployment int64, e Event) error {
+	_, err := tx.Exec("INSERT INTO events (deployment, node, at, step, message) VALUES (?, ?, ?, ?, ?)",
+		deployment, e.Node, timeColumn{&e.Time}, e.Step, e.Message)
+	return err
+}

@@ -1,0 +1,51 @@
+package qemu
+
+import (
+	"fmt"
+	"net"
+
+	"github.com/vishvananda/netlink"
+)
+
+// makeNetwork makes the bridge and a tap for each node, in the current namespace.
+func makeNetwork(nodes int) error {
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name, attrs.MTU = bridgeName, mtu
+	// Left to itself, a bridge changes its address as ports come and go.
+	attrs.HardwareAddr = net.HardwareAddr{0x52, 0x54, 0, 0, 1, 0}
+	bridge := &netlink.Bridge{LinkAttrs: attrs}
+	if err := netlink.LinkAdd(bridge); err != nil {
+		return fmt.Errorf("bridge: %w", err)
+	}
+	for i := range nodes {
+		if err := addTap(bridge, tapName(i)); err != nil {
+			return fmt.Errorf("%s: %w; check that /dev/net/tun works", tapName(i), err)
+		}
+	}
+	addr, err := netlink.ParseAddr(serverCIDR)
+	if err != nil {
+		return err
+	}
+	if err := netlink.AddrAdd(bridge, addr); err != nil {
+		return err
+	}
+	return netlink.LinkSetUp(bridge)
+}
+
+func addTap(bridge netlink.Link, name string) error {
+	tap := &netlink.Tuntap{
+		LinkAttrs: netlink.LinkAttrs{Name: name},
+		Mode:      netlink.TUNTAP_MODE_TAP,
+		Flags:     netlink.TUNTAP_NO_PI | netlink.TUNTAP_VNET_HDR,
+	}
+	if err := netlink.LinkAdd(tap); err != nil {
+		return err
+	}
+	if err := netlink.LinkSetMTU(tap, mtu); err != nil {
+		return err
+	}
+	if err := netlink.LinkSetMaster(tap, bridge); err != nil {
+		return err
+	}
+	return netlink.LinkSetUp(tap)
+}
