@@ -28,6 +28,13 @@ func (u unpacked) addGRUB(ctx context.Context, initrd contents) (err error) {
 }
 
 func (u unpacked) grubImage(ctx context.Context, platform string, modules ...string) ([]byte, error) {
-	flags := []string{"--format", platform, "--directory", u.path("usr/lib/grub/" + platform), "--prefix", grubPrefix}
-	return u.tool(ctx, "usr/bin/grub-mkimage", slices.Concat(flags, grubModules, modules)...)
+	image := "grub-" + platform + ".img"
+	flags := []string{
+		"--format", platform, "--directory", u.path("usr/lib/grub/" + platform),
+		"--prefix", grubPrefix, "--output", u.path(image),
+	}
+	if _, err := u.tool(ctx, "usr/bin/grub-mkimage", slices.Concat(flags, grubModules, modules)...); err != nil {
+		return nil, err
+	}
+	return u.read(image)
 }
