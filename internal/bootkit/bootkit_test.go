@@ -1,0 +1,150 @@
+package bootkit
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/klauspost/compress/zstd"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got error %v, want one with %q", err, text)
+	}
+}
+
+func mapFS(files map[string]string) fstest.MapFS {
+	fsys := fstest.MapFS{}
+	for name, content := range files {
+		fsys[name] = &fstest.MapFile{Data: []byte(content)}
+	}
+	return fsys
+}
+
+// program writes an ELF file that has one segment.
+func program(t *testing.T, machine elf.Machine, segment elf.ProgType) string {
+	header := elf.Header64{Type: uint16(elf.ET_EXEC), Machine: uint16(machine), Version: 1, Phoff: 64, Phentsize: 56, Phnum: 1}
+	copy(header.Ident[:], elf.ELFMAG+"\x02\x01\x01")
+	var b bytes.Buffer
+	must(t, binary.Write(&b, binary.LittleEndian, header))
+	must(t, binary.Write(&b, binary.LittleEndian, elf.Prog64{Type: uint32(segment)}))
+	name := filepath.Join(t.TempDir(), "agent")
+	must(t, os.WriteFile(name, b.Bytes(), 0o755))
+	return name
+}
+
+func TestInstall(t *testing.T) {
+	var initrd bytes.Buffer
+	must(t, writeCPIO(&initrd, contents{"lib/a/odd": []byte("odd"), "lib/b": nil}.records()))
+	base := mapFS(map[string]string{Kernel: "k", Initrd: initrd.String(), BIOSiPXE: "b", UEFIiPXE: "u", Versions: "v"})
+	dir := t.TempDir()
+	wantError(t, Check(dir), "run `deployer kit build`")
+	must(t, install(dir, base, []byte("agent")))
+	must(t, Check(dir))
+
+	written, err := os.ReadFile(filepath.Join(dir, Initrd))
+	must(t, err)
+	if initrd.Len()%4 != 0 {
+		t.Error("the kernel would not find the second archive, which is not aligned")
+	}
+	var listing []string
+	for _, archive := range [][]byte{written[:initrd.Len()], written[initrd.Len():]} {
+		cmd := exec.Command("cpio", "--list", "--verbose")
+		cmd.Stdin = bytes.NewReader(archive)
+		out, err := cmd.Output()
+		must(t, err)
+		for line := range strings.Lines(string(out)) {
+			fields := strings.Fields(line)
+			listing = append(listing, fields[0]+" "+fields[len(fields)-1])
+		}
+	}
+	if diff := cmp.Diff([]string{
+		"drwxr-xr-x lib", "drwxr-xr-x lib/a", "-rw-r--r-- lib/a/odd", "-rw-r--r-- lib/b",
+		"drwxr-xr-x dev", "crw------- dev/console", "drwxr-xr-x mnt", "dr-xr-xr-x proc",
+		"drwxr-xr-x run", "dr-xr-xr-x sys", "drwxrwxrwt tmp", "-rwxr-xr-x init",
+	}, listing); diff != "" {
+		t.Error(diff)
+	}
+
+	base[Kernel].Data = []byte("new")
+	delete(base, Initrd)
+	wantError(t, install(dir, base, nil), Initrd)
+	kernel, err := os.ReadFile(filepath.Join(dir, Kernel))
+	must(t, err)
+	if left, _ := os.ReadDir(dir); string(kernel) != "k" || len(left) != len(files) {
+		t.Errorf("a failure left the kernel %q among %v", kernel, left)
+	}
+	must(t, os.Truncate(filepath.Join(dir, Initrd), 0))
+	wantError(t, Check(dir), "has no initrd")
+}
+
+func TestBuildRefusesAnAgentThatCannotRun(t *testing.T) {
+	for _, agent := range []string{program(t, elf.EM_X86_64, elf.PT_INTERP), program(t, elf.EM_AARCH64, elf.PT_LOAD), "bootkit_test.go"} {
+		wantError(t, Build(t.Context(), t.TempDir(), Options{Agent: agent}), "CGO_ENABLED=0")
+	}
+}
+
+func TestBuildShowsAptsLines(t *testing.T) {
+	mirror := httptest.NewServer(http.NotFoundHandler())
+	defer mirror.Close()
+	temp := t.TempDir()
+	t.Setenv("TMPDIR", temp)
+	t.Setenv("no_proxy", "127.0.0.1")
+	opts := Options{Agent: program(t, elf.EM_X86_64, elf.PT_LOAD), Mirror: mirror.URL, SecurityMirror: mirror.URL, Log: io.Discard}
+	wantError(t, Build(t.Context(), t.TempDir(), opts), "does not have a Release file")
+	if left, _ := os.ReadDir(temp); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func TestModuleChoice(t *testing.T) {
+	index, err := readIndex(mapFS(map[string]string{
+		"modules.dep": `kernel/fs/ext4/ext4.ko.xz: kernel/fs/jbd2/jbd2.ko.xz
+kernel/fs/jbd2/jbd2.ko.xz:
+kernel/crypto/crc32c_generic.ko.xz:
+kernel/arch/x86/crypto/crc32c-intel.ko.xz:
+kernel/drivers/net/ethernet/mellanox/mlxsw/mlxsw_core.ko.xz:
+kernel/drivers/net/wireless/intel/iwlwifi.ko.xz:
+kernel/drivers/scsi/st.ko.xz:
+kernel/drivers/scsi/stex.ko.xz:
+`,
+		"modules.softdep": "# A comment.\nsoftdep ext4 pre: crypto-crc32c\n",
+		"modules.alias":   "alias crypto-crc32c crc32c_generic\nalias crypto-crc32c crc32c_intel\nalias pci:v8086* iwlwifi\n",
+	}))
+	must(t, err)
+	if diff := cmp.Diff([]string{
+		"kernel/arch/x86/crypto/crc32c-intel.ko.xz", "kernel/crypto/crc32c_generic.ko.xz",
+		"kernel/drivers/scsi/stex.ko.xz", "kernel/fs/ext4/ext4.ko.xz", "kernel/fs/jbd2/jbd2.ko.xz",
+	}, index.closure(wanted)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestFirmwareStatesItsSize(t *testing.T) {
+	initrd := contents{}
+	must(t, compressFirmware(initrd, mapFS(map[string]string{"tigon/tg3.bin": "tiny", "wifi.bin": "x"}), []string{"tigon/*.bin", "unpackaged.bin"}))
+	var header zstd.Header
+	must(t, header.Decode(initrd["lib/firmware/tigon/tg3.bin.zst"]))
+	if len(initrd) != 1 || !header.HasFCS || header.FrameContentSize != 4 {
+		t.Errorf("%d files, with the header %+v", len(initrd), header)
+	}
+}
