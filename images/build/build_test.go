@@ -67,7 +67,8 @@ func TestPackagesOnATarball(t *testing.T) {
 	watchTemp(t)
 	source := withShell(t)
 	source.file("usr/bin/dpkg", "")
-	source.file("usr/bin/apt-get", "#!/bin/sh\necho \"$@\" >> /calls; /usr/sbin/policy-rc.d || echo $? > /policy\n")
+	source.file("usr/bin/apt-get", "#!/bin/sh\necho \"$@\" >> /calls; /usr/sbin/policy-rc.d || echo $? > /policy\n"+
+		"mkdir -p /var/lib/apt/lists; touch /var/lib/apt/lists/Packages\n")
 	recipe := source.recipe("echo step >> /calls")
 	recipe.Packages, recipe.Kernel, recipe.MPI = []string{"gcc"}, "linux-rt", "mpich"
 	built := buildImage(t, recipe)

@@ -3,6 +3,7 @@ package build
 import (
 	"bytes"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -154,7 +155,7 @@ func buildImage(t *testing.T, recipe Recipe) image {
 	built := image{entries: map[string]tree.Entry{}, content: map[string]string{}}
 	for r := tree.NewReader(&b); ; {
 		e, err := r.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			built.digest = r.Digest()
 			return built
 		}

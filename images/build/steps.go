@@ -15,6 +15,8 @@ import (
 	"github.com/deployer-hpc/deployer/images/tree"
 )
 
+const aptLists = "var/lib/apt/lists/"
+
 // buildLogs record when a build ran, so they would make every image differ.
 var buildLogs = []string{
 	"var/cache/ldconfig/aux-cache", "var/log/alternatives.log", "var/log/dpkg.log",
@@ -66,6 +68,14 @@ func customize(ctx context.Context, source *tree.Archive, packages, scripts []st
 	for _, name := range buildLogs {
 		result.archive.Remove(name)
 	}
+	if len(packages) > 0 {
+		// The lists are large, change daily, and were fetched only for this.
+		for _, name := range result.archive.Names(aptLists) {
+			if e, _ := result.archive.Lstat(aptLists + name); e.Type == tree.File {
+				result.archive.Remove(e.Path)
+			}
+		}
+	}
 	return result, nil
 }
 
@@ -76,8 +86,10 @@ func runSteps(ctx context.Context, source *tree.Archive, loans []*loan, steps []
 			return nil, err
 		}
 	}
+	// A script can run to pages, and progress has one line.
+	progress := func(title string) { opts.Progress(fmt.Sprintf("%.100s", strings.Join(strings.Fields(title), " "))) }
 	f, err := cache.Temp(func(w io.Writer) error {
-		return sandbox.Run(ctx, sandbox.Job{Tree: source, Steps: steps, Clamp: epoch, Progress: opts.Progress, Log: opts.Log}, w)
+		return sandbox.Run(ctx, sandbox.Job{Tree: source, Steps: steps, Clamp: epoch, Progress: progress, Log: opts.Log}, w)
 	})
 	if err != nil {
 		return nil, err

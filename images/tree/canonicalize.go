@@ -155,7 +155,7 @@ func isSparse(h *tar.Header) bool {
 
 func relative(name string) (string, error) {
 	if slices.Contains(strings.Split(name, "/"), "..") {
-		return "", errors.New(`".." is not allowed; make the archive from inside the root directory, with tar -C ROOT .`)
+		return "", errors.New(`".." is not allowed; make the archive from inside the root directory, with tar -C`)
 	}
 	return path.Clean("./" + name), nil
 }

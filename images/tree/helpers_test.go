@@ -3,6 +3,7 @@ package tree
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"io"
 	"os/exec"
 	"strings"
@@ -51,7 +52,7 @@ func readTree(data []byte) (items []item, digest string, err error) {
 	r := NewReader(bytes.NewReader(data))
 	for {
 		e, err := r.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return items, r.Digest(), nil
 		}
 		if err != nil {

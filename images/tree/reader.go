@@ -48,7 +48,7 @@ func (r *Reader) next() (Entry, error) {
 		return Entry{}, err
 	}
 	h, err := r.tar.Next()
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return Entry{}, r.finish()
 	}
 	if err != nil {
@@ -80,6 +80,9 @@ func (r *Reader) finish() error {
 		return err
 	}
 	rest, err := io.ReadAll(io.LimitReader(r.src, maxTrailer+1))
+	if errors.Is(err, io.EOF) { // a failed transfer, which callers would take for the end
+		return errTruncated
+	}
 	if err != nil {
 		return fmt.Errorf("reading the end of the tar: %w", err)
 	}
@@ -98,7 +101,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 	if _, hashErr := r.canonical.Write(p[:n]); hashErr != nil {
 		err = hashErr
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		r.err = entryError(r.canonical.checker.last, err)
 		return n, r.err
 	}
@@ -108,7 +111,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 // Digest returns the tree's identity, "sha256:" and the hash of its canonical
 // encoding. It is empty until Next has returned io.EOF.
 func (r *Reader) Digest() string {
-	if r.err != io.EOF {
+	if !errors.Is(r.err, io.EOF) {
 		return ""
 	}
 	return fmt.Sprintf("sha256:%x", r.hash.Sum(nil))
@@ -121,7 +124,7 @@ type unending struct{ io.Reader }
 func (u unending) Read(p []byte) (int, error) {
 	n, err := u.Reader.Read(p)
 	switch {
-	case err != io.EOF:
+	case !errors.Is(err, io.EOF):
 		return n, err
 	case n > 0:
 		return n, nil

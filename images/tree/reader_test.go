@@ -81,7 +81,7 @@ func TestDigestIgnoresEncodingAndSkipping(t *testing.T) {
 		}
 		_, err = r.Next()
 	}
-	if err != io.EOF || r.Digest() != want {
+	if !errors.Is(err, io.EOF) || r.Digest() != want {
 		t.Errorf("got %s, %v; want %s", r.Digest(), err, want)
 	}
 }

@@ -33,7 +33,7 @@ func unpack(r io.Reader, dir string) (*source, error) {
 	var dirs []tree.Entry
 	for entries := tree.NewReader(bufio.NewReaderSize(r, 1<<20)); ; {
 		e, err := entries.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err != nil {
