@@ -40,8 +40,7 @@ func Listen(cfg Config) (*Server, error) {
 	if s.dhcp, err = listenDHCP(iface); err != nil {
 		return nil, listenFailed("DHCP", cfg.Interface, err)
 	}
-	// Bound to Addr, so that replies come from it when the interface has several.
-	if s.tftp, err = net.ListenPacket("udp4", netip.AddrPortFrom(cfg.Addr, tftpPort).String()); err != nil {
+	if s.tftp, err = listenTFTP(cfg.Addr); err != nil {
 		closeAll(s.dhcp)
 		return nil, listenFailed("TFTP", cfg.Interface, err)
 	}

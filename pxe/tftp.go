@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/netip"
 	"strings"
 	"time"
 
 	"github.com/pin/tftp/v3"
+	"golang.org/x/net/ipv4"
 )
 
 const (
@@ -17,6 +20,20 @@ const (
 	firmwareMTU  = 1500       // whatever the server's interface has
 	maxTransfers = 1024
 )
+
+// listenTFTP binds to addr, so that replies come from it when the interface has several.
+func listenTFTP(addr netip.Addr) (net.PacketConn, error) {
+	conn, err := net.ListenPacket("udp4", netip.AddrPortFrom(addr, tftpPort).String())
+	if err != nil {
+		return nil, err
+	}
+	// The library asks for this too, but too late for requests that are already queued.
+	if err := ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst|ipv4.FlagInterface, true); err != nil {
+		closeAll(conn)
+		return nil, err
+	}
+	return conn, nil
+}
 
 func (s *Server) serveTFTP(ctx context.Context) error {
 	slots := make(chan struct{}, maxTransfers)

@@ -161,8 +161,14 @@ func (n *Node) resolve(index int) error {
 	if n.Disks = slices.Clone(n.Disks); len(n.Disks) == 0 {
 		n.Disks = []Disk{{}}
 	}
+	sata := 0
 	for i := range n.Disks {
 		d := &n.Disks[i]
+		if d.Bus == SATA {
+			if sata++; sata > sataPorts {
+				return fmt.Errorf("there are only %d SATA ports; put disk %d on another bus", sataPorts, i)
+			}
+		}
 		d.Size = cmp.Or(d.Size, 8<<30)
 		d.Serial = cmp.Or(d.Serial, fmt.Sprintf("lab%d-disk%d", index+1, i))
 		d.Bus = cmp.Or(d.Bus, Virtio)

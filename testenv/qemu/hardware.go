@@ -10,6 +10,7 @@ import (
 const (
 	qemuProgram = "qemu-system-x86_64"
 	defaultNIC  = "virtio-net-pci"
+	sataPorts   = 6 // of q35's controller
 
 	ovmfCode  = "/usr/share/OVMF/OVMF_CODE_4M.fd"
 	ovmfVars  = "/usr/share/OVMF/OVMF_VARS_4M.fd"

@@ -15,7 +15,8 @@ import (
 
 const killTimeout = time.Minute
 
-// hold takes the supervisor's lock, until this process ends.
+// hold takes the supervisor's lock, until this process ends. It ends the process
+// if the lock's file is deleted, since nothing could find the lab after that.
 func (d dir) hold() error {
 	fd, err := unix.Open(d.lock(), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o644)
 	if err == nil {
@@ -24,6 +25,14 @@ func (d dir) hold() error {
 	if err != nil {
 		return fmt.Errorf("locking %s: %w", d.lock(), err)
 	}
+	go func() {
+		for range time.Tick(time.Second) {
+			var stat unix.Stat_t
+			if unix.Fstat(fd, &stat) == nil && stat.Nlink == 0 {
+				os.Exit(1)
+			}
+		}
+	}()
 	return nil
 }
 

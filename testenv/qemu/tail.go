@@ -8,7 +8,7 @@ import (
 )
 
 // Firmware clears the screen and resets the terminal, which would do the same to the reader's.
-var terminalControl = regexp.MustCompile(`\x1b\[[0-9;?=]*[A-Za-z]|\x1b.|[\x00-\x08\x0b-\x1f\x7f]`)
+var terminalControl = regexp.MustCompile(`\x08 \x08|\x1b\[[0-9;?=]*[A-Za-z]|\x1b.|[\x00-\x08\x0b-\x1f\x7f]`)
 
 // Tail returns the last n lines of a log or console, without terminal control codes.
 func Tail(path string, n int) string {
