@@ -64,6 +64,14 @@ func TestOperationsDoNotInterleave(t *testing.T) {
 	s.wantCommands(strings.Repeat(", power 0, boot pxe, power 1", 4)[2:])
 }
 
+func TestSlowBMCGetsEachCommandOnce(t *testing.T) {
+	t.Parallel()
+	s := startSim(t)
+	s.write("slow", "")
+	must(t, New(config(s.addr)).Boot(t.Context(), PXE))
+	s.wantCommands("boot pxe, power 1")
+}
+
 func TestMachineThatStaysOff(t *testing.T) {
 	t.Parallel()
 	s := startSim(t)

@@ -70,7 +70,7 @@ const (
 func (l *lanplus) failed(action string, err error) error {
 	refusal, ok := errors.AsType[*types.ResponseError](err)
 	if !ok {
-		return l.cfg.failf(ErrNoAnswer, "does not answer when asked to %s: %v", action, err)
+		return l.cfg.failf(ErrNoAnswer, "does not answer when asked to %s; try again, or reset the BMC (%v)", action, err)
 	}
 	switch refusal.CompletionCode() {
 	case codeBusy, codeTimeout, codeInitializing, codeWrongState:

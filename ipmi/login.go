@@ -18,10 +18,15 @@ const (
 	maxUsername = 16
 	maxPassword = 20
 
-	greetTries    = 8
-	greetTimeout  = time.Second
-	logoutTimeout = 3 * time.Second
-	abortTimeout  = 100 * time.Millisecond
+	greetTries   = 8
+	greetTimeout = time.Second
+
+	// A BMC carries out every copy of a request, so repeating one faster than
+	// it answers only puts it further behind.
+	retries        = 2
+	loginTimeout   = 2 * time.Second
+	commandTimeout = 3 * time.Second
+	abortTimeout   = 100 * time.Millisecond
 
 	// Enough for power and boot device, so the account need not be an administrator's.
 	privilege = types.PrivilegeLevelOperator
@@ -62,7 +67,7 @@ func (l *lanplus) Open(ctx context.Context) error {
 
 // Close logs out.
 func (l *lanplus) Close(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, logoutTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*commandTimeout)
 	defer cancel()
 	c := l.client
 	l.client = nil
@@ -127,7 +132,7 @@ func (l *lanplus) login(ctx context.Context, suite types.CipherSuiteID, password
 	if err != nil {
 		return fmt.Errorf("making an IPMI client: %w", err)
 	}
-	c.WithCipherSuiteID(suite).WithMaxPrivilegeLevel(privilege)
+	c.WithCipherSuiteID(suite).WithMaxPrivilegeLevel(privilege).WithTimeout(loginTimeout).WithRetry(retries)
 
 	opened, err := c.OpenSession(ctx)
 	if err != nil {
@@ -144,7 +149,7 @@ func (l *lanplus) login(ctx context.Context, suite types.CipherSuiteID, password
 		abort(ctx, c, opened.ManagedSystemSessionID)
 		return l.loginFailed(err)
 	}
-	l.client, l.suite = c, suite
+	l.client, l.suite = c.WithTimeout(commandTimeout), suite
 	if _, err := c.SetSessionPrivilegeLevel(ctx, privilege); err != nil {
 		_ = l.Close(ctx) // err says more
 		if _, refused := errors.AsType[*types.ResponseError](err); refused {
@@ -189,7 +194,7 @@ func status(err error) types.RmcpStatusCode {
 func abort(ctx context.Context, c *client.Client, session uint32) {
 	ctx, cancel := context.WithTimeout(ctx, abortTimeout)
 	defer cancel()
-	_ = c.WithRetry(0).Exchange(ctx, &rmcpplus.RAKPMessage3{
+	_ = c.Exchange(ctx, &rmcpplus.RAKPMessage3{
 		RmcpStatusCode:         types.RmcpStatusCodeInvalidIntegrityCheckValue,
 		ManagedSystemSessionID: session,
 	}, &rmcpplus.RAKPMessage4{})

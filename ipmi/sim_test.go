@@ -35,7 +35,9 @@ user 3 true "operator" "%[2]s" operator 10 md5
 `
 
 // The chassis logs each command. It ignores one if there is a file "ignore-once", and all while there is "ignore".
-const simChassis = `case "$1 $2" in
+// A file "slow" delays every answer.
+const simChassis = `[ -e slow ] && sleep 1.2
+case "$1 $2" in
 "get power") echo "power:$(cat power)" ;;
 "set boot") echo "boot $3" >>log ;;
 "set power")

@@ -64,6 +64,8 @@ func startBMC(cfg Config, i int) error {
 	name := cfg.Nodes[i].Name
 	cmd := exec.Command(bmcProgram, "--config-file", "bmc.conf", "--command-file", "bmc.cmd", "--state-dir", ".", "--nostdio", "--nopersist")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir(cfg.Dir).node(name), os.Stderr, os.Stderr
+	// A helper built with -race would otherwise linger for a second at each request.
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
