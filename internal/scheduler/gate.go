@@ -64,29 +64,40 @@ func (g gate) Open(ctx context.Context, nodes []string) error {
 }
 
 func (g gate) change(ctx context.Context, nodes []string, from hostState, apply func(context.Context, []string) error) error {
-	hosts, err := g.list(ctx)
+	chosen, unknown, err := g.choose(ctx, nodes, from)
 	if err != nil {
 		return err
 	}
-	byNode := make(map[string]host, len(hosts))
-	for _, h := range hosts {
-		byNode[nodeName(h.name)] = h
-	}
-	var chosen, unknown []string
-	for _, node := range nodes {
-		if h, ok := byNode[node]; !ok {
-			unknown = append(unknown, node)
-		} else if h.state == from {
-			chosen = append(chosen, h.name)
-		}
-	}
 	if len(chosen) > 0 {
 		if err := apply(ctx, chosen); err != nil {
-			return err
+			// A hook and the poll may make the same change at once, and the later be refused.
+			if left, _, listErr := g.choose(ctx, nodes, from); listErr != nil || len(left) > 0 {
+				return err
+			}
 		}
 	}
 	if len(unknown) > 0 {
 		return fmt.Errorf("the scheduler has no node %s; check nodes in the site file's scheduler block", nodeset.Fold(unknown))
 	}
 	return nil
+}
+
+// choose returns the hosts of those nodes that are in a state, and the nodes that have no host.
+func (g gate) choose(ctx context.Context, nodes []string, state hostState) (chosen, unknown []string, err error) {
+	hosts, err := g.list(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	byNode := make(map[string]host, len(hosts))
+	for _, h := range hosts {
+		byNode[nodeName(h.name)] = h
+	}
+	for _, node := range nodes {
+		if h, ok := byNode[node]; !ok {
+			unknown = append(unknown, node)
+		} else if h.state == state {
+			chosen = append(chosen, h.name)
+		}
+	}
+	return chosen, unknown, nil
 }

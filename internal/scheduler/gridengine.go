@@ -40,7 +40,7 @@ func newGridEngine(o Options) *gridEngine {
 	}
 	edit := func(option string) func(context.Context, []string) error {
 		return func(ctx context.Context, hosts []string) error {
-			return g.do(ctx, "qconf", option, "hostgroup", "hostlist", strings.Join(hosts, ","), closedGroup)
+			return g.do(ctx, "qconf", option, "hostgroup", "hostlist", strings.Join(hosts, " "), closedGroup)
 		}
 	}
 	g.gate = gate{list: g.hosts, close: edit("-aattr"), open: edit("-dattr")}
@@ -139,19 +139,19 @@ func (g *gridEngine) Jobs(ctx context.Context) ([]Job, error) {
 }
 
 // HookJob ignores the environment, which is the job's and so its owner's to choose.
-func (g *gridEngine) HookJob(ctx context.Context, event string, args []string, _ func(string) string) (Job, bool, error) {
+func (g *gridEngine) HookJob(ctx context.Context, event string, args []string, _ func(string) string) (Job, Class, error) {
 	if len(args) != 2 || !digits.MatchString(args[0]) {
-		return Job{}, false, errors.New("expected a job and a task number; end the queue's prolog and epilog with $job_id $ja_task_id")
+		return Job{}, Ordinary, errors.New("expected a job and a task number; end the queue's prolog and epilog with $job_id $ja_task_id")
 	}
 	jobs, err := g.qstat(ctx, event == EventEnd)
 	if err != nil {
-		return Job{}, false, err
+		return Job{}, Ordinary, err
 	}
 	id := gridEngineID(args[0], args[1])
 	if i := slices.IndexFunc(jobs, func(j Job) bool { return j.ID == id }); i >= 0 {
-		return jobs[i], true, nil
+		return jobs[i], Deploy, nil
 	}
-	return Job{}, false, nil
+	return Job{}, Ordinary, nil
 }
 
 func (g *gridEngine) hosts(ctx context.Context) ([]host, error) {

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -34,14 +35,21 @@ func Hook(ctx context.Context, s Scheduler, server Server, event string, args []
 	ctx, cancel := context.WithTimeout(ctx, hookTimeout)
 	defer cancel()
 
-	job, deploy, err := s.HookJob(ctx, event, args, getenv)
-	if err != nil || !deploy {
+	job, class, err := s.HookJob(ctx, event, args, getenv)
+	if err != nil || class == Ordinary {
 		return err
 	}
-	if event == EventStart {
+	var closeErr error
+	if y, ok := s.(yielder); ok && class == BestEffort && event == EventStart {
+		closeErr = y.yield(ctx, job.Nodes)
+	} else if class == BestEffort || event == EventStart {
+		closeErr = s.Close(ctx, job.Nodes)
+	}
+	if closeErr != nil {
+		closeErr = fmt.Errorf("job %s: closing %s: %w", job.ID, nodeset.Fold(job.Nodes), closeErr)
 		// A node that is granted while open could go to the next job uncleaned.
-		if err := s.Close(ctx, job.Nodes); err != nil {
-			return fmt.Errorf("job %s: not granted, because closing %s failed: %w", job.ID, nodeset.Fold(job.Nodes), err)
+		if event == EventStart {
+			return fmt.Errorf("%w; not granted until the poll can close them", closeErr)
 		}
 	}
 
@@ -53,7 +61,7 @@ func Hook(ctx context.Context, s Scheduler, server Server, event string, args []
 		err = server.End(ctx, job.ID, job.Restart)
 	}
 	if err != nil {
-		return fmt.Errorf("job %s: telling the server of its %s: %w; the poll will repeat it", job.ID, event, err)
+		err = fmt.Errorf("job %s: telling the server of its %s: %w; the poll will repeat it", job.ID, event, err)
 	}
-	return nil
+	return errors.Join(closeErr, err)
 }

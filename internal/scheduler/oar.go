@@ -80,24 +80,27 @@ func (o *oar) oarstat(ctx context.Context, args ...string) (map[string]oarJob, e
 	return jobs, nil
 }
 
-func (o *oar) HookJob(ctx context.Context, _ string, args []string, _ func(string) string) (Job, bool, error) {
+func (o *oar) HookJob(ctx context.Context, _ string, args []string, _ func(string) string) (Job, Class, error) {
 	if len(args) == 0 || !digits.MatchString(args[0]) {
-		return Job{}, false, errors.New("the first argument is no job id; pass on those of OAR's server prologue or epilogue")
+		return Job{}, Ordinary, errors.New("the first argument is no job id; pass on those of OAR's server prologue or epilogue")
 	}
 	id := args[0]
 	listed, err := o.oarstat(ctx, "--job", id)
 	if err != nil {
-		return Job{}, false, err
+		return Job{}, Ordinary, err
 	}
 	j, ok := listed[id]
 	if !ok {
-		return Job{}, false, fmt.Errorf("oarstat does not list job %s; check OAR's database", id)
+		return Job{}, Ordinary, fmt.Errorf("oarstat does not list job %s; check OAR's database", id)
 	}
 	if !j.deploys() {
-		return Job{}, false, nil
+		return Job{}, Ordinary, nil
 	}
 	job, err := j.job(id)
-	return job, err == nil, err
+	if slices.Contains(j.Types, "besteffort") {
+		return job, BestEffort, err
+	}
+	return job, Deploy, err
 }
 
 func (o *oar) Jobs(ctx context.Context) ([]Job, error) {
@@ -134,7 +137,7 @@ func (o *oar) Jobs(ctx context.Context) ([]Job, error) {
 }
 
 func (o *oar) Closed(ctx context.Context) ([]string, error) {
-	out, err := o.run(ctx, "oarnodes", "--json", "--sql", oarProperty+" = 'YES'")
+	out, err := o.run(ctx, "oarnodes", "--json", "--sql", oarProperty+" IN ('YES', 'BESTEFFORT')")
 	if err != nil {
 		return nil, err
 	}
@@ -155,6 +158,10 @@ func (o *oar) Closed(ctx context.Context) ([]string, error) {
 
 func (o *oar) Close(ctx context.Context, nodes []string) error { return o.set(ctx, nodes, "YES") }
 func (o *oar) Open(ctx context.Context, nodes []string) error  { return o.set(ctx, nodes, "NO") }
+
+func (o *oar) yield(ctx context.Context, nodes []string) error {
+	return o.set(ctx, nodes, "BESTEFFORT")
+}
 
 func (o *oar) set(ctx context.Context, nodes []string, value string) error {
 	// Linux limits one argument to 128 KiB.

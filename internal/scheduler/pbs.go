@@ -124,26 +124,26 @@ func (p *pbs) qstat(ctx context.Context, operand string) ([]pbsJob, error) {
 }
 
 // HookJob uses the first argument only: the job's name, which follows, may shift the others.
-func (p *pbs) HookJob(ctx context.Context, event string, args []string, _ func(string) string) (Job, bool, error) {
+func (p *pbs) HookJob(ctx context.Context, event string, args []string, _ func(string) string) (Job, Class, error) {
 	if len(args) == 0 || !pbsJobID.MatchString(args[0]) {
-		return Job{}, false, errors.New("the first argument is no job id; pass on those of the PBS prologue or epilogue")
+		return Job{}, Ordinary, errors.New("the first argument is no job id; pass on those of the PBS prologue or epilogue")
 	}
 	listed, err := p.qstat(ctx, args[0])
 	if err != nil {
-		return Job{}, false, err
+		return Job{}, Ordinary, err
 	}
 	if len(listed) != 1 {
-		return Job{}, false, unreadable("qstat", fmt.Errorf("%d entries for job %s", len(listed), args[0]))
+		return Job{}, Ordinary, unreadable("qstat", fmt.Errorf("%d entries for job %s", len(listed), args[0]))
 	}
 	j := listed[0]
 	if j.queue != p.queue {
-		return Job{}, false, nil
+		return Job{}, Ordinary, nil
 	}
 	if event == EventEnd { // its hosts may be gone already
-		return Job{ID: j.id, Restart: j.restart()}, true, nil
+		return Job{ID: j.id, Restart: j.restart()}, Deploy, nil
 	}
 	job, err := j.job(time.Now())
-	return job, err == nil, err
+	return job, Deploy, err
 }
 
 func (p *pbs) Jobs(ctx context.Context) ([]Job, error) {

@@ -67,6 +67,9 @@ func (p *poller) round(ctx context.Context, wait time.Duration) error {
 	awaitCtx, cancel := context.WithTimeout(ctx, wait+serverTimeout)
 	stamp, awaitErr := p.server.Await(awaitCtx, wait)
 	cancel()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 
 	// Nodes first. No job can start on a closed node, so one that is closed here
 	// and has no job in the later listing is really free. The other order would

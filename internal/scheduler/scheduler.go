@@ -35,7 +35,8 @@ type Job struct {
 
 // A Server is the deployer server.
 type Server interface {
-	// Start grants the job's nodes. It is idempotent.
+	// Start grants the job's nodes. It is idempotent. They may not be clean yet:
+	// an advance reservation, for one, can start on closed nodes.
 	Start(ctx context.Context, job Job) error
 	// End revokes them. It is idempotent and final: Grid Engine and PBS list a
 	// job as running during its epilog, so a later Report may still have it.
@@ -60,10 +61,28 @@ type Orders struct {
 	Open, Close []string
 }
 
+// A Class says what the hooks owe a job.
+type Class int
+
+// The classes of job.
+const (
+	Ordinary Class = iota
+	Deploy
+	// BestEffort is a deploy job that others may displace. Only a yielder has them.
+	BestEffort
+)
+
+// A yielder can close nodes to all but deploy jobs. Closed to all, they would
+// shield a best-effort job, since no job that could displace it may use them.
+// A deploy job that gets them too early has to wait for the server's cleaning.
+type yielder interface {
+	yield(ctx context.Context, nodes []string) error
+}
+
 // A Scheduler drives one batch scheduler through its own programs.
 type Scheduler interface {
-	// HookJob returns the job that a hook was called for, or false if it is no deploy job.
-	HookJob(ctx context.Context, event string, args []string, getenv func(string) string) (Job, bool, error)
+	// HookJob returns the job that a hook was called for. For an Ordinary one it may be empty.
+	HookJob(ctx context.Context, event string, args []string, getenv func(string) string) (Job, Class, error)
 	// Jobs lists the deploy jobs that hold nodes. In doubt it fails.
 	Jobs(ctx context.Context) ([]Job, error)
 	// Closed lists the nodes that deployer closed.

@@ -12,6 +12,10 @@ import (
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 )
 
+// slurmIdle has the states in which a job holds no nodes. An unknown one must not erase it.
+var slurmIdle = strings.Fields(`PENDING COMPLETING COMPLETED CANCELLED FAILED TIMEOUT NODE_FAIL PREEMPTED BOOT_FAIL
+	DEADLINE OUT_OF_MEMORY REQUEUED REQUEUE_HOLD REQUEUE_FED RESV_DEL_HOLD SPECIAL_EXIT REVOKED STAGE_OUT`)
+
 // slurm closes a node by draining it. Its listings have no field that a user writes.
 type slurm struct {
 	gate
@@ -36,13 +40,13 @@ func newSlurm(o Options) *slurm {
 	return s
 }
 
-func (s *slurm) HookJob(ctx context.Context, event string, _ []string, getenv func(string) string) (Job, bool, error) {
+func (s *slurm) HookJob(ctx context.Context, event string, _ []string, getenv func(string) string) (Job, Class, error) {
 	job := Job{ID: getenv("SLURM_JOB_ID"), User: getenv("SLURM_JOB_USER")}
 	if !digits.MatchString(job.ID) {
-		return Job{}, false, errors.New("SLURM_JOB_ID has no job id; run this as PrologSlurmctld or EpilogSlurmctld")
+		return Job{}, Ordinary, errors.New("SLURM_JOB_ID has no job id; run this as PrologSlurmctld or EpilogSlurmctld")
 	}
 	if getenv("SLURM_JOB_PARTITION") != s.partition {
-		return Job{}, false, nil
+		return Job{}, Ordinary, nil
 	}
 	if event == EventStart {
 		// Only the listing has the time limit. Without it the poll brings that later.
@@ -52,17 +56,34 @@ func (s *slurm) HookJob(ctx context.Context, event string, _ []string, getenv fu
 		}
 		hosts, err := nodeset.Expand(getenv("SLURM_JOB_NODELIST"))
 		if err != nil {
-			return Job{}, false, fmt.Errorf("job %s: SLURM_JOB_NODELIST: %w", job.ID, err)
+			return Job{}, Ordinary, fmt.Errorf("job %s: SLURM_JOB_NODELIST: %w", job.ID, err)
 		}
 		job.Nodes = nodeNames(hosts)
 	}
 	if count := getenv("SLURM_JOB_RESTART_COUNT"); count != "" {
 		var err error
 		if job.Restart, err = strconv.Atoi(count); err != nil {
-			return Job{}, false, fmt.Errorf("job %s: SLURM_JOB_RESTART_COUNT: %w", job.ID, err)
+			return Job{}, Ordinary, fmt.Errorf("job %s: SLURM_JOB_RESTART_COUNT: %w", job.ID, err)
 		}
 	}
-	return job, true, nil
+	// The epilog of a requeued run already has the next run's count. In doubt name
+	// the earlier run, which is over either way, and leave the rest to the poll.
+	if event == EventEnd && job.Restart > 0 && !s.finished(ctx, job.ID) {
+		job.Restart--
+	}
+	return job, Deploy, nil
+}
+
+// finished tells a job that has ended from a requeued one, which has the same state but no end yet.
+func (s *slurm) finished(ctx context.Context, id string) bool {
+	out, _ := s.run(ctx, "squeue", "--noheader", "--all", "--states=all", "--jobs="+id, "--Format=JobID:0|,EndTime:0")
+	for line := range strings.Lines(string(out)) {
+		if end, ok := strings.CutPrefix(strings.TrimSpace(line), id+"|"); ok {
+			seconds, err := strconv.ParseInt(end, 10, 64)
+			return err == nil && seconds <= time.Now().Unix()
+		}
+	}
+	return false
 }
 
 func (s *slurm) Jobs(ctx context.Context) ([]Job, error) {
@@ -72,7 +93,8 @@ func (s *slurm) Jobs(ctx context.Context) ([]Job, error) {
 func (s *slurm) squeue(ctx context.Context, filter string) ([]Job, error) {
 	// A width of 0 turns off truncation.
 	out, err := s.run(ctx, "squeue", "--noheader", "--all", filter,
-		"--states=RUNNING,CONFIGURING,SUSPENDED",
+		// RUNNING would leave out a running job that has a flag, such as STOPPED.
+		"--states=all",
 		"--Format=JobID:0|,RestartCnt:0|,UserName:0|,State:0|,EndTime:0|,NodeList:0")
 	if err != nil {
 		return nil, err
@@ -92,12 +114,11 @@ func (s *slurm) squeue(ctx context.Context, filter string) ([]Job, error) {
 
 func parseSlurmJob(line string) (job Job, holds bool, err error) {
 	f := strings.Split(line, "|")
-	if len(f) != 6 || !digits.MatchString(f[0]) {
-		return Job{}, false, errors.New("not a job id and five more fields")
+	if len(f) != 6 {
+		return Job{}, false, errors.New("not six fields")
 	}
 	state, end := f[3], f[4]
-	// squeue matches CONFIGURING as a flag, which a job cancelled in its prolog keeps.
-	if state == "COMPLETING" || f[5] == "" {
+	if slices.Contains(slurmIdle, state) || f[5] == "" {
 		return Job{}, false, nil
 	}
 	job = Job{ID: f[0], User: f[2]}
