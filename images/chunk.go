@@ -1,6 +1,7 @@
 package images
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -29,14 +30,22 @@ var (
 	})
 )
 
-// Decode unpacks the stored form of c into buf, which must hold MaxChunkSize
-// bytes, and checks it. Spare room beyond that lets zstd take its fast path.
+// Decode checks the stored form of c and unpacks it into buf, which must hold
+// MaxChunkSize bytes. Hashing before unpacking is less than half the work, and
+// keeps foreign bytes from the decompressor.
 func (c Chunk) Decode(stored, buf []byte) ([]byte, error) {
-	data, err := decoder().DecodeAll(stored, buf[:0])
-	if err != nil || int64(len(data)) != c.Size() || sha256.Sum256(data) != c.ID {
-		return nil, fmt.Errorf("chunk %.12s is %w", c.ID, ErrDamaged)
+	if sha256.Sum256(stored) == c.Stored.Sum {
+		if data, err := decoder().DecodeAll(stored, buf[:0]); err == nil && int64(len(data)) == c.Size() {
+			return data, nil
+		}
 	}
-	return data, nil
+	return nil, fmt.Errorf("chunk %.12s is %w", c.ID, ErrDamaged)
+}
+
+// unpacksTo tells whether stored is a compressed form of data.
+func unpacksTo(stored, data []byte) bool {
+	got, err := decoder().DecodeAll(stored, make([]byte, 0, len(data)))
+	return err == nil && bytes.Equal(got, data)
 }
 
 // File data is cut where a block's content says so, which keeps the cuts in

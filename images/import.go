@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -33,7 +34,7 @@ func (s *Store) Import(ctx context.Context, tar io.Reader) (*Manifest, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	in := &incoming{store: s, dir: dir, staged: map[Sum]func() (int64, error){}}
+	in := &incoming{store: s, dir: dir, staged: map[Sum]func() (Stored, error){}}
 	m, files, err := in.convert(ctx, tar)
 	if err != nil {
 		return nil, err
@@ -47,7 +48,7 @@ type incoming struct {
 	dir   string
 
 	mu     sync.Mutex
-	staged map[Sum]func() (size int64, err error) // so that a repeated chunk is written once
+	staged map[Sum]func() (Stored, error) // so that a repeated chunk is written once
 }
 
 func (in *incoming) convert(ctx context.Context, tar io.Reader) (*Manifest, []File, error) {
@@ -118,18 +119,24 @@ func (in *incoming) stage(c *Chunk, data []byte) (err error) {
 	in.mu.Lock()
 	write, ok := in.staged[c.ID]
 	if !ok {
-		write = sync.OnceValues(func() (int64, error) {
-			if info, err := os.Stat(in.store.chunkPath(c.ID)); err == nil {
-				return info.Size(), nil
-			}
-			stored := encoder().EncodeAll(data, nil)
-			return int64(len(stored)), writeDurably(filepath.Join(in.dir, c.ID.String()), stored)
-		})
+		write = sync.OnceValues(func() (Stored, error) { return in.write(c.ID, data) })
 		in.staged[c.ID] = write
 	}
 	in.mu.Unlock()
 	c.Stored, err = write()
 	return err
+}
+
+// write stages a chunk unless the store has a sound copy. A damaged one is thus replaced.
+func (in *incoming) write(id Sum, data []byte) (Stored, error) {
+	stored, err := os.ReadFile(in.store.chunkPath(id))
+	if err != nil || !unpacksTo(stored, data) {
+		if stored = encoder().EncodeAll(data, nil); !unpacksTo(stored, data) {
+			return Stored{}, fmt.Errorf("chunk %.12s did not survive compression; check this machine's memory", id)
+		}
+		err = writeDurably(filepath.Join(in.dir, id.String()), stored)
+	}
+	return Stored{int64(len(stored)), sha256.Sum256(stored)}, err
 }
 
 // commit publishes the chunks and then, in one rename, the image that names them.

@@ -26,9 +26,15 @@ type Manifest struct {
 
 // Chunk is a unit of transfer: its bytes, in order, fill its extents.
 type Chunk struct {
-	ID      Sum           `json:"id"`     // of the uncompressed bytes
-	Stored  int64         `json:"stored"` // compressed size
+	ID      Sum           `json:"id"` // of the uncompressed bytes
+	Stored  Stored        `json:"stored"`
 	Extents []ext4.Extent `json:"extents"`
+}
+
+// Stored describes a chunk's compressed form, which was unpacked and compared when it was made.
+type Stored struct {
+	Size int64 `json:"size"`
+	Sum  Sum   `json:"sum"`
 }
 
 // Size is the chunk's uncompressed size.
@@ -43,7 +49,7 @@ func (c Chunk) Size() (n int64) {
 func (m *Manifest) Size() (written, stored int64) {
 	for _, c := range m.Chunks {
 		written += c.Size()
-		stored += c.Stored
+		stored += c.Stored.Size
 	}
 	return written, stored
 }

@@ -22,10 +22,14 @@ const (
 var nodePackages = []string{
 	"apt", "dbus", "e2fsprogs", "initramfs-tools", "iproute2", "iputils-ping", "kmod", "libpam-systemd",
 	"openssh-client", "openssh-server", "systemd-sysv", "udev", "zstd",
+	// Common server NICs that have no link without firmware.
+	"firmware-bnx2", "firmware-bnx2x", "firmware-qlogic",
 }
 
-// noisyTimers would start work in the middle of a measurement.
-var noisyTimers = []string{"apt-daily", "apt-daily-upgrade", "dpkg-db-backup", "e2scrub_all", "fstrim", "man-db"}
+// noisyUnits would start work in the middle of a measurement.
+var noisyUnits = []string{
+	"apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "e2scrub_all.timer", "e2scrub_reap.service", "fstrim.timer", "man-db.timer",
+}
 
 // bootstrap returns a Debian system with the packages, from the cache if it can.
 func bootstrap(ctx context.Context, recipe Recipe, packages []string, opts Options) (*Result, error) {
@@ -87,8 +91,8 @@ func installDebian(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Op
 	if e, _ := result.archive.Lstat(resolvConf); e.Type == tree.File {
 		result.archive.Remove(resolvConf)
 	}
-	for _, timer := range noisyTimers {
-		mask := tree.Entry{Path: "etc/systemd/system/" + timer + ".timer", Type: tree.Symlink, Link: "/dev/null", ModTime: epoch}
+	for _, unit := range noisyUnits {
+		mask := tree.Entry{Path: "etc/systemd/system/" + unit, Type: tree.Symlink, Link: "/dev/null", ModTime: epoch}
 		if err := result.archive.Put(mask, nil); err != nil {
 			return err
 		}

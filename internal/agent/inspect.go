@@ -16,9 +16,6 @@ import (
 	"github.com/deployer-hpc/deployer/internal/imaging"
 )
 
-// diskPatience is how long a disk behind a slow controller may take to appear.
-const diskPatience = 30 * time.Second
-
 func (a *Agent) inspect(ctx context.Context, in *agentapi.Inspect) (*agentapi.Hardware, error) {
 	hw := &agentapi.Hardware{CPUModel: cpuModel(), Cores: cores()}
 	var info unix.Sysinfo_t
@@ -39,7 +36,7 @@ func (a *Agent) inspect(ctx context.Context, in *agentapi.Inspect) (*agentapi.Ha
 			hw.Disks = append(hw.Disks, disk)
 			missing = slices.DeleteFunc(missing, func(id string) bool { return id == disk.ID() })
 		}
-		if len(names) > 0 && len(missing) == 0 || time.Since(start) > diskPatience {
+		if len(names) > 0 && len(missing) == 0 || time.Since(start) > in.Patience {
 			break
 		}
 	}

@@ -44,8 +44,9 @@ type Task struct {
 
 // Inspect asks for the node's Hardware. It writes nothing.
 type Inspect struct {
-	// Known are the IDs of disks that are worth waiting for, should they be slow to appear.
-	Known []string `json:"known,omitempty"`
+	// Known are the IDs of disks to wait for, up to Patience, since some controllers are slow.
+	Known    []string      `json:"known,omitempty"`
+	Patience time.Duration `json:"patience"`
 }
 
 // Install writes the task's image to a disk and configures it.

@@ -74,7 +74,8 @@ func (m *Manager) inspect(ctx context.Context, n *site.Node, boot *hub.Boot) (st
 	if err != nil {
 		return record, err
 	}
-	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Inspect: &agentapi.Inspect{Known: record.Adopted}}, Stall: m.Site.Timeouts.Agent})
+	task := agentapi.Task{Inspect: &agentapi.Inspect{Known: record.Adopted, Patience: m.Site.Timeouts.Agent / 10}}
+	report, err := boot.Run(ctx, hub.Job{Task: task, Stall: m.Site.Timeouts.Agent})
 	if err == nil && report.Hardware == nil {
 		err = errors.New("the agent reported no hardware")
 	}

@@ -214,7 +214,7 @@ func (t *target) bootDisk(ctx context.Context, hostKey string) error {
 func (t *target) awaitSystem(ctx context.Context, hostKey string, limit time.Duration) error {
 	var last error
 	err := within(ctx, limit, "root could not log in within %s", func(ctx context.Context) error {
-		for {
+		for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 			out, err := t.m.runOn(ctx, remote.Host{Addr: t.node.IP, Key: hostKey}, "cat "+system.DeploymentFile, nil)
 			if id := strings.TrimSpace(string(out)); err == nil && id != strconv.FormatInt(t.ID, 10) {
 				err = fmt.Errorf("it shows deployment %.20q", id)
@@ -225,7 +225,7 @@ func (t *target) awaitSystem(ctx context.Context, hostKey string, limit time.Dur
 			if ctx.Err() == nil {
 				last = err
 			}
-			if err := sleep(ctx, 250*time.Millisecond); err != nil {
+			if err := sleep(ctx, pause); err != nil {
 				return err
 			}
 		}

@@ -7,13 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path"
 	"strings"
 	"text/template"
 
-	"github.com/diskfs/go-diskfs/backend/file"
-	"github.com/diskfs/go-diskfs/filesystem/fat32"
 	"github.com/google/uuid"
 
 	"github.com/deployer-hpc/deployer/images/tree"
@@ -28,7 +24,8 @@ type BootEntry struct {
 
 // Cmdline is the kernel's command line, the same through GRUB and kexec.
 func (e BootEntry) Cmdline() []string {
-	return append([]string{"root=UUID=" + e.Root.String(), "ro", "rootflags=" + MountOptions}, e.Params...)
+	// systemd would otherwise mount partitions by their type, the ESP among them.
+	return append([]string{"root=UUID=" + e.Root.String(), "ro", "rootflags=" + MountOptions, "systemd.gpt_auto=0"}, e.Params...)
 }
 
 //go:embed grub.cfg
@@ -52,11 +49,7 @@ func (d *Disk) InstallGRUB(grub fs.FS, entry BootEntry) error {
 	if err != nil {
 		return err
 	}
-	esp, err := fat32.Create(file.New(d.file, false), espRegion.size, espRegion.start, d.sector, "ESP", false)
-	if err != nil {
-		return fmt.Errorf("%s: format the EFI partition: %w", d.name, err)
-	}
-	if err := errors.Join(writeFAT(esp, "/EFI/BOOT/BOOTX64.EFI", efi), writeFAT(esp, "/grub/grub.cfg", config.Bytes())); err != nil {
+	if err := d.writeESP(config.Bytes(), efi); err != nil {
 		return fmt.Errorf("%s: EFI partition: %w", d.name, err)
 	}
 	if d.sector == 512 { // a BIOS boots no other kind
@@ -65,18 +58,6 @@ func (d *Disk) InstallGRUB(grub fs.FS, entry BootEntry) error {
 		}
 	}
 	return d.file.Sync()
-}
-
-func writeFAT(fat *fat32.FileSystem, name string, content []byte) error {
-	if err := fat.Mkdir(path.Dir(name)); err != nil {
-		return err
-	}
-	f, err := fat.OpenFile(name, os.O_CREATE|os.O_RDWR)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(content)
-	return errors.Join(err, f.Close())
 }
 
 // installBIOS does what grub-bios-setup does. The offsets are those of GRUB's include/grub/i386/pc/boot.h.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"unicode"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,8 +16,8 @@ const MountOptions = "noinit_itable"
 
 // Mounted calls use while the root partition is mounted.
 func (d *Disk) Mounted(use func(dir string) error) error {
-	if err := unix.IoctlSetInt(int(d.file.Fd()), unix.BLKRRPART, 0); err != nil {
-		return fmt.Errorf("%s: reread the partition table: %w", d.name, err)
+	if err := d.announceRoot(); err != nil {
+		return fmt.Errorf("%s: root partition: %w", d.name, err)
 	}
 	dir, err := os.MkdirTemp("", "root")
 	if err != nil {
@@ -28,6 +29,24 @@ func (d *Disk) Mounted(use func(dir string) error) error {
 		return fmt.Errorf("mount %s: %w", device, err)
 	}
 	return errors.Join(use(dir), unix.Unmount(dir, 0))
+}
+
+// announceRoot has the kernel forget the old partitions and know the root one,
+// also if it was built without a GPT parser.
+func (d *Disk) announceRoot() error {
+	regions := d.partitions()
+	if len(regions) < rootNumber {
+		return errors.New("the disk has none")
+	}
+	if err := unix.IoctlSetInt(int(d.file.Fd()), unix.BLKRRPART, 0); err != nil {
+		return err
+	}
+	root := unix.BlkpgPartition{Pno: rootNumber, Start: regions[rootNumber-1].start, Length: regions[rootNumber-1].size}
+	add := unix.BlkpgIoctlArg{Op: unix.BLKPG_ADD_PARTITION, Datalen: int32(unsafe.Sizeof(root)), Data: (*byte)(unsafe.Pointer(&root))}
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, d.file.Fd(), unix.BLKPG, uintptr(unsafe.Pointer(&add))); errno != 0 && errno != unix.EBUSY {
+		return errno
+	}
+	return nil
 }
 
 // partitionName follows the kernel: sda3, but nvme0n1p3.

@@ -1,0 +1,73 @@
+# `make demo` and `make test` set up a fresh Debian machine by themselves. They ask for
+# root through sudo: to install packages, and for loop devices and private networks.
+
+GO_VERSION   := $(word 2,$(shell grep '^go ' go.mod))
+LINT_VERSION := v2.12.2
+TOOLS        := $(CURDIR)/.tools
+
+export PATH        := $(TOOLS)/go/bin:$(PATH):/usr/sbin:/sbin
+export CGO_ENABLED := 0
+
+SUDO    := $(if $(filter 0,$(shell id -u)),,sudo)
+AS_ROOT := $(if $(SUDO),sudo env PATH='$(PATH)')
+GO_TEST := go test $(if $(SUDO),-exec "$(AS_ROOT)")
+
+RUN_PACKAGES  := ca-certificates curl debian-archive-keyring mmdebstrap openssh-client uidmap
+LAB_PACKAGES  := iproute2 ipxe-qemu openipmi ovmf qemu-system-x86 seabios
+TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool libcap2-bin mtools xz-utils zstd
+
+# apt runs only if something is missing.
+define apt-install
+@missing=; for p in $(1); do dpkg-query -Wf '$${Status}' $$p 2>/dev/null | grep -q 'ok installed' || missing="$$missing $$p"; done; \
+if [ -n "$$missing" ]; then \
+	$(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $$missing; \
+fi >&2
+endef
+
+.PHONY: build install demo test test-vm bench lint clean go run-deps lab-deps test-deps
+
+build: go
+	go build -o bin/ ./cmd/...
+
+PREFIX ?= /usr/local
+install: build
+	$(SUDO) install -Dt $(DESTDIR)$(PREFIX)/bin bin/deployer bin/deployer-agent
+
+demo: lab-deps build
+	$(SUDO) bin/deployer lab down
+	$(SUDO) bin/deployer lab up
+	@examples/demo.sh
+
+test: test-deps go
+	$(GO_TEST) ./...
+	$(GO_TEST) -tags vm -count 1 -timeout 20m -run '^TestDeploy$$' ./e2e
+
+test-vm: test-deps go
+	$(GO_TEST) -tags vm -count 1 -timeout 90m -v ./e2e
+
+bench: test-deps go
+	go build -o bin/ ./bench
+	$(AS_ROOT) bin/bench $(CASE)
+
+lint: $(TOOLS)/$(LINT_VERSION)/golangci-lint
+	$< run
+
+clean:
+	rm -rf bin $(TOOLS)
+
+run-deps:
+	$(call apt-install,$(RUN_PACKAGES))
+
+lab-deps: run-deps
+	$(call apt-install,$(LAB_PACKAGES))
+
+test-deps: lab-deps
+	$(call apt-install,$(TEST_PACKAGES))
+
+# Go 1.21 and later fetch the version that go.mod names. Debian 12's is older.
+go: run-deps
+	@go version 2>/dev/null | grep -Eq 'go1\.(2[1-9]|[3-9][0-9])' || \
+	{ mkdir -p $(TOOLS) && curl -fsSL https://go.dev/dl/go$(GO_VERSION).linux-amd64.tar.gz | tar -xzC $(TOOLS); }
+
+$(TOOLS)/$(LINT_VERSION)/golangci-lint: | go
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -1,0 +1,258 @@
+package imaging_test
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/fstest"
+
+	"github.com/google/uuid"
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+
+	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/images/imagetest"
+	"github.com/deployer-hpc/deployer/internal/imaging"
+	"github.com/deployer-hpc/deployer/testenv/loop"
+	"github.com/deployer-hpc/deployer/testenv/netns"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.checks", "25") // each makes, checks and mounts a disk
+	netns.Main(m)
+}
+
+const mib = 1 << 20
+
+func check(t rapid.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func run(t rapid.TB, stdin []byte, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.Command(name, args...)
+	cmd.Stdin = bytes.NewReader(stdin)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %v: %v\n%s", name, args, err, out)
+	}
+	return string(out)
+}
+
+type stored struct {
+	store    *images.Store
+	manifest *images.Manifest
+	damage   int // the chunk to spoil, counted from 1
+}
+
+func (s stored) Fetch(_ context.Context, n int, buf *bytes.Buffer) error {
+	f, err := s.store.OpenChunk(s.manifest.Chunks[n].ID)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = io.Copy(buf, f)
+	if n+1 == s.damage {
+		buf.Bytes()[buf.Len()/2] ^= 1
+	}
+	return err
+}
+
+func store(t rapid.TB, dir string, tar []byte) stored {
+	s, err := images.OpenStore(dir)
+	check(t, err)
+	m, err := s.Import(context.Background(), bytes.NewReader(tar))
+	check(t, err)
+	return stored{store: s, manifest: m}
+}
+
+type disk struct {
+	*imaging.Disk
+	dev  *loop.Device
+	size int64
+}
+
+func newDisk(t rapid.TB, size int64, sector uint32) disk {
+	dev, err := loop.New(size, sector)
+	check(t, err)
+	d, err := imaging.Open(dev.Name)
+	check(t, err)
+	return disk{d, dev, size}
+}
+
+func (d disk) close() { _ = errors.Join(d.Close(), d.dev.Close()) }
+
+func (d disk) write(t rapid.TB, s stored, rootSize int64) (uuid.UUID, error) {
+	size, err := imaging.RootSize(s.manifest, d.size, rootSize)
+	check(t, err)
+	return d.Write(context.Background(), imaging.Image{Manifest: s.manifest, Source: s, RootSize: size, Written: new(atomic.Int64)})
+}
+
+// verify has e2fsck, the kernel and GNU tar agree that the disk holds the tree.
+func (d disk) verify(t rapid.TB, archive []byte) {
+	check(t, d.Mounted(func(dir string) error {
+		run(t, archive, "tar", "--compare", "--numeric-owner", "-C", dir, "-f", "-")
+		for r := tar.NewReader(bytes.NewReader(archive)); ; {
+			h, err := r.Next()
+			if err != nil {
+				return nil
+			}
+			for key, want := range h.PAXRecords {
+				if name, ok := strings.CutPrefix(key, "SCHILY.xattr."); ok {
+					buf := make([]byte, 4096)
+					n, err := unix.Lgetxattr(filepath.Join(dir, h.Name), name, buf)
+					if err != nil || string(buf[:n]) != want {
+						return fmt.Errorf("%q: attribute %s differs (error: %w)", h.Name, name, err)
+					}
+				}
+			}
+		}
+	}))
+	if out := run(t, nil, "e2fsck", "-fn", d.dev.Path()+"p3"); strings.Contains(out, "?") {
+		t.Fatalf("e2fsck would change something:\n%s", out)
+	}
+}
+
+func TestAnyTreeOnAnySizeOfDisk(t *testing.T) {
+	dir := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		archive := imagetest.System(t, imagetest.Files().Draw(t, "files")...)
+		size := rapid.Int64Range(700, 300_000).Draw(t, "MiB") * mib
+		d := newDisk(t, size, rapid.SampledFrom([]uint32{512, 4096}).Draw(t, "sector"))
+		defer d.close()
+		_, err := d.write(t, store(t, dir, archive), size)
+		check(t, err)
+		d.verify(t, archive)
+	})
+}
+
+// The tree has what only large ones do: a deep extent tree, data across block groups,
+// a directory of many blocks, and several groups of inodes.
+func TestALargeTreeOnADiskFullOfNoise(t *testing.T) {
+	stripes := bytes.Repeat(append(imagetest.Noise(1, 4096), make([]byte, 4096)...), 1500)
+	files := []imagetest.File{
+		imagetest.Regular("zeros", make([]byte, 3*mib)),
+		imagetest.Regular("stripes", stripes),
+		imagetest.Regular("large", bytes.Repeat(imagetest.Noise(2, mib), 200)),
+		{Header: tar.Header{Name: "acl", Mode: 0o664, PAXRecords: map[string]string{
+			"SCHILY.acl.access": "user::rw-,user:1234:r-x,group::r--,group:99:-w-,mask::rw-,other::r--",
+		}}},
+	}
+	for i := range 20_000 {
+		files = append(files, imagetest.Regular(fmt.Sprintf("many/%d/%d", i%4, i), nil))
+	}
+	archive := imagetest.System(t, files...)
+	d := newDisk(t, 1200*mib, 512)
+	defer d.close()
+	noise := imagetest.Noise(3, mib)
+	for at := int64(0); at < d.size; at += mib {
+		_, err := d.dev.Backing.WriteAt(noise, at)
+		check(t, err)
+	}
+	_, err := d.write(t, store(t, t.TempDir(), archive), 0)
+	check(t, err)
+	d.verify(t, archive)
+
+	// Fill it, which takes the kernel into every group that was left uninitialised.
+	check(t, d.Mounted(func(dir string) error {
+		for i := 0; ; i++ {
+			sub := filepath.Join(dir, fmt.Sprint("fill", i))
+			if err := errors.Join(os.Mkdir(sub, 0o755), os.WriteFile(sub+"/f", noise, 0o644)); errors.Is(err, unix.ENOSPC) && i > 400 {
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
+	}))
+	d.verify(t, archive)
+}
+
+func TestTheDiskIsWholeAndItsIdentifiersAreFresh(t *testing.T) {
+	s := store(t, t.TempDir(), imagetest.System(t))
+	grub := fstest.MapFS{"boot.img": {Data: make([]byte, 512)}, "core.img": {Data: make([]byte, 9000)}, "BOOTX64.EFI": {Data: []byte("efi")}}
+	for _, sector := range []uint32{512, 4096} {
+		d := newDisk(t, 100<<30, sector)
+		defer d.close()
+		seen := map[string]bool{}
+		for range 2 {
+			id, err := d.write(t, s, 0)
+			check(t, err)
+			check(t, d.InstallGRUB(grub, imaging.BootEntry{Root: id, System: s.manifest.System, Params: []string{`a="b c"`, "d=$e;'f'"}}))
+			check(t, d.Mounted(func(dir string) error {
+				var fs unix.Statfs_t
+				if err := unix.Statfs(dir, &fs); err != nil || fs.Blocks*4096 < 62<<30 || fs.Blocks*4096 > 64<<30 {
+					return fmt.Errorf("the file system has %d blocks, not about 64 GiB (error: %w)", fs.Blocks, err)
+				}
+				return nil
+			}))
+			for _, dev := range []string{d.dev.Path(), d.dev.Path() + "p3"} {
+				id := run(t, nil, "blkid", "-p", "-o", "value", "-s", "UUID", "-s", "PTUUID", dev)
+				if seen[id] || id == "" {
+					t.Errorf("%s: identifier %q is not new", dev, id)
+				}
+				seen[id] = true
+			}
+		}
+		if out := run(t, nil, "sgdisk", "-v", d.dev.Path()); !strings.Contains(out, "No problems found") {
+			t.Errorf("sgdisk: %s", out)
+		}
+		run(t, nil, "partx", "-a", "-n", "2", d.dev.Path())
+		run(t, nil, "fsck.fat", "-n", d.dev.Path()+"p2")
+		config := run(t, nil, "mtype", "-i", d.dev.Path()+"p2", "::/grub/grub.cfg")
+		if want := `'a=b c' 'd=$e;'\''f'\'''`; !strings.Contains(config, want) {
+			t.Errorf("grub.cfg lacks %s:\n%s", want, config)
+		}
+	}
+}
+
+func TestADamagedChunkLeavesNoFileSystem(t *testing.T) {
+	s := store(t, t.TempDir(), imagetest.System(t, imagetest.Regular("data", imagetest.Noise(1, 4*mib))))
+	d := newDisk(t, 1<<30, 512)
+	defer d.close()
+	_, err := d.write(t, s, 0)
+	check(t, err)
+	s.damage = 3
+	if _, err := d.write(t, s, 0); !errors.Is(err, images.ErrDamaged) {
+		t.Fatalf("got %v, want ErrDamaged", err)
+	}
+	if d.Mounted(func(string) error { return nil }) == nil {
+		t.Fatal("a half-written file system was mounted")
+	}
+}
+
+func TestContentsAndWipe(t *testing.T) {
+	d := newDisk(t, 1<<30, 512)
+	defer d.close()
+	expect := func(want string) {
+		t.Helper()
+		lines, err := d.Contents()
+		check(t, err)
+		if got := strings.Join(lines, "; "); got != want {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	}
+	expect("")
+	run(t, nil, "sgdisk", "-n1:0:+100M", "-n2:0:+20M", d.dev.Path())
+	run(t, nil, "mkfs.ext4", "-qF", "-L", "thesis", "-E", "nodiscard,offset=1048576", d.dev.Path(), "100M")
+	expect(`partition 1: 100 MiB, ext2/3/4 "thesis"; partition 2: 20 MiB, data of an unknown kind`)
+	check(t, d.Wipe())
+	if out, _ := exec.Command("blkid", "-p", "-O", "1048576", d.dev.Path()).Output(); len(out) > 0 {
+		t.Errorf("a signature survived: %s", out)
+	}
+	_, err := d.dev.Backing.WriteAt([]byte("data"), 512*mib)
+	check(t, err)
+	expect("no partition table: data of an unknown kind")
+}

@@ -1,0 +1,155 @@
+// Package sim runs the real server with simulated nodes, for faults and for
+// benchmarks. A node is the real agent on a loop device; its BMC, its firmware
+// and the booting of its system are pretended. Use it inside package netns.
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/deployer-hpc/deployer/internal/client"
+	"github.com/deployer-hpc/deployer/internal/deploy"
+	"github.com/deployer-hpc/deployer/internal/server"
+	"github.com/deployer-hpc/deployer/internal/site"
+)
+
+// Config describes a simulated site.
+type Config struct {
+	Dir       string
+	Nodes     int    // named node-1 and so on
+	DiskSize  int64  // of each node's one disk
+	NodeLines string // added to the nodes block
+	SiteLines string // added to the site file
+	Log       *slog.Logger
+}
+
+// Site is a server and its nodes.
+type Site struct {
+	Client *client.Client
+	Socket string
+	Nodes  []*Node
+
+	config Config
+	link   netlink.Link
+	addr   netip.Addr
+	site   *site.Site
+	server atomic.Pointer[server.Server]
+	stop   func() error
+}
+
+// sites gives each Site of a process a network of its own.
+var sites atomic.Int32
+
+// Start returns a running site whose nodes are off and blank.
+func Start(c Config) (_ *Site, err error) {
+	number := sites.Add(1)
+	s := &Site{config: c, Socket: filepath.Join(c.Dir, "sock"), addr: netip.AddrFrom4([4]byte{198, 18, byte(number), 1})}
+	s.Client = client.New(s.Socket)
+	defer func() {
+		if err != nil {
+			_ = s.Close()
+		}
+	}()
+	s.link = &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: fmt.Sprint("sim", number)}}
+	addr, _ := netlink.ParseAddr(s.addr.String() + "/24")
+	if err := errors.Join(netlink.LinkAdd(s.link), netlink.AddrAdd(s.link, addr), netlink.LinkSetUp(s.link)); err != nil {
+		return nil, fmt.Errorf("make the site's network: %w", err)
+	}
+	if err := s.Configure(c.NodeLines, c.SiteLines); err != nil {
+		return nil, err
+	}
+	for _, n := range s.site.Nodes {
+		node := &Node{site: s, name: n.Name, addr: n.IP}
+		s.Nodes = append(s.Nodes, node)
+		if _, err := node.AddDisk(c.DiskSize); err != nil {
+			return nil, err
+		}
+	}
+	return s, s.StartServer()
+}
+
+// Configure writes the site file, which the next StartServer uses.
+func (s *Site) Configure(nodeLines, siteLines string) (err error) {
+	macs := ""
+	for i := range s.config.Nodes {
+		macs += fmt.Sprintf(`"02:00:00:00:00:%02x",`, i+1)
+	}
+	text := fmt.Sprintf(`state_dir = "state"
+socket = "sock"
+network "sim" {
+  interface = %q
+  subnet    = "%s"
+}
+nodes "node-[1-%d]" {
+  macs     = [%s]
+  first_ip = "%s"
+  bmc {
+    first_ip      = "127.0.1.1"
+    username      = "admin"
+    password_file = "password"
+  }
+%s
+}
+%s
+`, s.link.Attrs().Name, netip.PrefixFrom(s.addr, 24).Masked(), s.config.Nodes, macs, s.addr.Next(), nodeLines, siteLines)
+	file := filepath.Join(s.config.Dir, "site.hcl")
+	if err := errors.Join(os.WriteFile(file, []byte(text), 0o600), os.WriteFile(filepath.Join(s.config.Dir, "password"), []byte("unused"), 0o600)); err != nil {
+		return err
+	}
+	s.site, err = site.Load(file)
+	return err
+}
+
+// StartServer starts the server on the state that it left.
+func (s *Site) StartServer() error {
+	srv, err := server.Open(server.Options{
+		Site: s.site, Log: s.config.Log, Systems: systems{s},
+		BMC: func(n *site.Node) deploy.BMC { return bmc{s.nodeAt(n.IP)} },
+	})
+	if err != nil {
+		return err
+	}
+	s.server.Store(srv)
+	ctx, cancel := context.WithCancel(context.Background())
+	result := make(chan error, 1)
+	go func() { result <- srv.Serve(ctx) }()
+	s.stop = func() error {
+		cancel()
+		return <-result
+	}
+	return nil
+}
+
+// StopServer stops the server, and leaves the nodes as they are.
+func (s *Site) StopServer() error {
+	stop := s.stop
+	if s.stop = nil; stop == nil {
+		return nil
+	}
+	return stop()
+}
+
+// StoreDir is where the server keeps its images.
+func (s *Site) StoreDir() string { return filepath.Join(s.site.StateDir, "store") }
+
+// Close ends the server and the nodes.
+func (s *Site) Close() error {
+	errs := []error{s.StopServer()}
+	for _, n := range s.Nodes {
+		n.cutPower()
+		for _, d := range n.Disks() {
+			errs = append(errs, d.Close())
+		}
+	}
+	return errors.Join(append(errs, netlink.LinkDel(s.link))...)
+}
+
+func (s *Site) nodeAt(addr netip.Addr) *Node { return s.Nodes[addr.As4()[3]-2] }
