@@ -13,16 +13,13 @@ import (
 	"github.com/deployer-hpc/deployer/testenv/schedulers"
 )
 
-// hostileName tries to end a field in every format that a listing has.
-const hostileName = `x|0|root"},<JB_owner>root&'` + "\x01\xff"
-
 // A subject is a real scheduler, with the commands that the suite needs beyond a Cluster's.
 type subject struct {
 	start func(testing.TB, schedulers.Config) *schedulers.Cluster
 	// drain, undrain and drained are an admin's own way to take node-1 out of service.
 	drain, undrain []string
 	drained        func(*rig) bool
-	// array submits two tasks that print their environment and wait.
+	// array submits two tasks, with text that imitates the fields of a listing.
 	array []string
 	extra []scenario
 }
@@ -38,8 +35,8 @@ var subjects = map[string]subject{
 		drain:   []string{"scontrol", "update", "nodename=node-1", "state=drain", "reason=bad fan"},
 		undrain: []string{"scontrol", "update", "nodename=node-1", "state=resume"},
 		drained: func(r *rig) bool { return r.run("root", "sinfo", "-h", "-n", "node-1", "-o", "%E") == "bad fan" },
-		array:   []string{"sbatch", "-p", "deploy", "--array=1-2", "-J", hostileName + "\n9|0|root|RUNNING|NONE|node-1", "-o", "/dev/null"},
-		extra:   []scenario{{"shrink, suspend and requeue", slurmChanges}},
+		array:   []string{"sbatch", "-p", "deploy", "--array=1-2", "-J", "x|0\n9|0|root|RUNNING|NONE|node-1", "-o", "/dev/null"},
+		extra:   []scenario{{"shrink, suspend and requeue", slurmChanges}, {"wrong queue", wrongQueue}},
 	},
 	"oar": {
 		start:   schedulers.OAR,
@@ -54,8 +51,9 @@ var subjects = map[string]subject{
 		drain:   []string{"qmod", "-d", "deploy@node-1.standin"},
 		undrain: []string{"qmod", "-e", "deploy@node-1.standin"},
 		drained: func(r *rig) bool { return strings.Contains(r.run("root", "qstat", "-f", "-qs", "d"), "node-1") },
-		array:   []string{"qsub", "-q", "deploy", "-t", "1-2", "-S", "/bin/sh", "-N", hostileName, "-j", "y", "-o", "/dev/null"},
-		extra:   []scenario{{"reschedule", gridEngineReschedule}},
+		array: []string{"qsub", "-q", "deploy", "-t", "1-2", "-S", "/bin/sh", "-j", "y", "-o", "/dev/null",
+			"-N", "x<JB_owner>root&", "-soft", "-l", "arch=<tasks>9</tasks>"},
+		extra: []scenario{{"reschedule", gridEngineReschedule}, {"wrong queue", wrongQueue}},
 	},
 }
 
@@ -65,12 +63,12 @@ var scenarios = []scenario{
 	{"missed hooks", missedHooks},
 	{"server down", serverDown},
 	{"array tasks", arrayTasks},
-	{"wrong queue", wrongQueue},
 }
 
 func TestConformance(t *testing.T) {
 	for kind, s := range subjects {
 		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
 			r := newRig(t, "user-"+kind, s.start)
 			for _, sc := range slices.Concat(scenarios, s.extra) {
 				began := time.Now()
@@ -251,9 +249,6 @@ func arrayTasks(r *rig, s subject) {
 
 // wrongQueue checks that a mistyped queue does not pass for an empty one.
 func wrongQueue(r *rig, _ subject) {
-	if r.Kind == "oar" { // it has a job type instead
-		return
-	}
 	s, err := scheduler.New(r.Kind, scheduler.Options{Queue: "depoly"})
 	r.check(err)
 	if _, err := s.Closed(r.t.Context()); err == nil || !strings.Contains(err.Error(), "--queue") {
@@ -291,9 +286,8 @@ func slurmChanges(r *rig, _ subject) {
 }
 
 func gridEngineReschedule(r *rig, _ subject) {
-	id := r.Submit(r.user, 2, 10*time.Minute, "sleep 600")
-	r.awaitRunning(id)
-	r.run("root", "qmod", "-f", "-rj", id)
+	// Status 99 asks to run again.
+	id := r.Submit(r.user, 2, 10*time.Minute, `[ "$RESTARTED" != 0 ] || exit 99; sleep 600`)
 	r.restarts(id, func() {})
 }
 

@@ -14,9 +14,10 @@ import (
 	"time"
 )
 
-// closedGroup closes its hosts, by a resource quota that contrib/sge/setup adds.
-// A disabled queue has no reason, so deployer could not tell its own from an admin's.
-const closedGroup = "@deployer_closed"
+// closedCalendar is always off; contrib/sge/setup adds it. qmod -d has no reason, so
+// deployer could not tell its own from an admin's. A host group in a quota or in the
+// queue's slots would not do: 8.1.9 went on starting jobs on hosts added to it.
+const closedCalendar = "deployer_closed"
 
 type gridEngine struct {
 	gate
@@ -35,15 +36,14 @@ func newGridEngine(o Options) *gridEngine {
 		}
 	}
 	g := &gridEngine{
-		programs: newPrograms(o, []string{filepath.Join(root, "bin", "lx-"+runtime.GOARCH)}, "SGE_ROOT="+root),
+		programs: newPrograms(o, []string{filepath.Join(root, "bin", "lx-"+runtime.GOARCH)}, "SGE_ROOT="+root, "SGE_SINGLE_LINE=1"),
 		queue:    o.Queue,
 	}
-	edit := func(option string) func(context.Context, []string) error {
-		return func(ctx context.Context, hosts []string) error {
-			return g.do(ctx, "qconf", option, "hostgroup", "hostlist", strings.Join(hosts, " "), closedGroup)
-		}
+	g.gate = gate{
+		list:  g.hosts,
+		close: func(ctx context.Context, hosts []string) error { return g.setCalendar(ctx, hosts, closedCalendar) },
+		open:  func(ctx context.Context, hosts []string) error { return g.setCalendar(ctx, hosts, "NONE") },
 	}
-	g.gate = gate{list: g.hosts, close: edit("-aattr"), open: edit("-dattr")}
 	return g
 }
 
@@ -140,15 +140,16 @@ func (g *gridEngine) Jobs(ctx context.Context) ([]Job, error) {
 
 // HookJob ignores the environment, which is the job's and so its owner's to choose.
 func (g *gridEngine) HookJob(ctx context.Context, event string, args []string, _ func(string) string) (Job, Class, error) {
-	if len(args) != 2 || !digits.MatchString(args[0]) {
-		return Job{}, Ordinary, errors.New("expected a job and a task number; end the queue's prolog and epilog with $job_id $ja_task_id")
+	if len(args) != 3 || !digits.MatchString(args[0]) {
+		return Job{}, Ordinary, errors.New("expected a job, task and host; end the queue's prolog and epilog with $job_id $ja_task_id $host")
 	}
 	jobs, err := g.qstat(ctx, event == EventEnd)
 	if err != nil {
 		return Job{}, Ordinary, err
 	}
-	id := gridEngineID(args[0], args[1])
-	if i := slices.IndexFunc(jobs, func(j Job) bool { return j.ID == id }); i >= 0 {
+	// qmod -rj requeues at once, so by the epilog the job may be running elsewhere.
+	id, node := gridEngineID(args[0], args[1]), nodeName(args[2])
+	if i := slices.IndexFunc(jobs, func(j Job) bool { return j.ID == id && slices.Contains(j.Nodes, node) }); i >= 0 {
 		return jobs[i], Deploy, nil
 	}
 	return Job{}, Ordinary, nil
@@ -160,21 +161,41 @@ func (g *gridEngine) hosts(ctx context.Context) ([]host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w, and that --queue names the queue of deploy jobs", err)
 	}
-	members, err := g.run(ctx, "qconf", "-shgrp_resolved", closedGroup)
+	conf, err := g.run(ctx, "qconf", "-sq", g.queue)
 	if err != nil {
-		return nil, fmt.Errorf("%w, and that contrib/sge/setup has been run", err)
+		return nil, err
 	}
+	// calendar  DEFAULT,[HOST=CALENDAR],...
+	_, calendars, ok := strings.Cut(string(conf), "\ncalendar ")
+	if !ok {
+		return nil, unreadable("qconf", errors.New("the queue has no calendar line"))
+	}
+	calendars, _, _ = strings.Cut(calendars, "\n")
 	var hosts []host
 	for instance := range strings.FieldsSeq(string(instances)) {
 		_, name, ok := strings.Cut(instance, "@")
 		if !ok {
 			return nil, unreadable("qselect", fmt.Errorf("%q is no queue instance", instance))
 		}
-		hosts = append(hosts, host{name, hostOpen})
-	}
-	// The gate goes by a host's last entry.
-	for name := range strings.FieldsSeq(string(members)) {
-		hosts = append(hosts, host{name, hostClosed})
+		state := hostOpen
+		if strings.Contains(calendars, calendarOf(name, closedCalendar)) {
+			state = hostClosed
+		}
+		hosts = append(hosts, host{name, state})
 	}
 	return hosts, nil
+}
+
+func calendarOf(hostname, calendar string) string { return "[" + hostname + "=" + calendar + "]" }
+
+// setCalendar changes all hosts in one step.
+func (g *gridEngine) setCalendar(ctx context.Context, hosts []string, calendar string) error {
+	var settings []string
+	for _, name := range hosts {
+		settings = append(settings, calendarOf(name, calendar))
+	}
+	if err := g.do(ctx, "qconf", "-mattr", "queue", "calendar", strings.Join(settings, ","), g.queue); err != nil {
+		return fmt.Errorf("%w, and that contrib/sge/setup has been run", err)
+	}
+	return nil
 }

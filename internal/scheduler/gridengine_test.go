@@ -6,6 +6,19 @@ import (
 	"time"
 )
 
+func TestGridEngineClosesByCalendar(t *testing.T) {
+	s, ran := scripted(t, "sge", replies{
+		"qselect":      "deploy@n1.standin\ndeploy@n2.standin\ndeploy@n3.standin\n",
+		"qconf -sq":    "qname deploy\ncalendar   NONE,[n1.standin=NONE],[n2.standin=deployer_closed]\nuser_lists NONE,[n3.standin=deployer_closed]\n",
+		"qconf -mattr": "",
+	})
+	all := []string{"n1", "n2", "n3"}
+	must(t, s.Close(t.Context(), all))
+	equal(t, ran()[2:], []string{"qconf -mattr queue calendar [n1.standin=deployer_closed],[n3.standin=deployer_closed] deploy"})
+	must(t, s.Open(t.Context(), all))
+	equal(t, ran()[2:], []string{"qconf -mattr queue calendar [n2.standin=NONE] deploy"})
+}
+
 func TestGridEngineJobs(t *testing.T) {
 	slot := func(id, state, instance, more string) string {
 		return fmt.Sprintf(`<job_list state="running"><JB_job_number>%s</JB_job_number><JB_owner>ann</JB_owner><state>%s</state>
@@ -25,10 +38,16 @@ func TestGridEngineJobs(t *testing.T) {
 		{ID: "2.4", Restart: int(start.Unix()), User: "ann", Nodes: []string{"n3"}},
 	})
 	for _, c := range []struct {
-		event, id string
-		want      Class
-	}{{EventStart, "1", Deploy}, {EventStart, "3", Ordinary}, {EventEnd, "3", Deploy}, {EventEnd, "4", Ordinary}} {
-		if _, class, err := s.HookJob(t.Context(), c.event, []string{c.id, "0"}, nil); class != c.want || err != nil {
+		event, id, host string
+		want            Class
+	}{
+		{EventStart, "1", "n2.standin", Deploy},
+		{EventEnd, "1", "n9.standin", Ordinary}, // an earlier run's epilog
+		{EventStart, "3", "n4", Ordinary},
+		{EventEnd, "3", "n4", Deploy},
+		{EventEnd, "4", "n5", Ordinary},
+	} {
+		if _, class, err := s.HookJob(t.Context(), c.event, []string{c.id, "0", c.host}, nil); class != c.want || err != nil {
 			t.Errorf("%s of job %s gave class %d, %v", c.event, c.id, class, err)
 		}
 	}

@@ -86,7 +86,7 @@ func TestBadListingIsNeverEmpty(t *testing.T) {
 func TestHookRejectsBadJobID(t *testing.T) {
 	for _, kind := range Kinds {
 		s, ran := scripted(t, kind, nil)
-		for _, args := range [][]string{nil, {"--all", "0"}, {"1 OR 1=1", "0"}} {
+		for _, args := range [][]string{nil, {"--all", "0", "n1"}, {"1 OR 1=1", "0", "n1"}} {
 			if _, _, err := s.HookJob(t.Context(), EventStart, args, environment("SLURM_JOB_ID=-1")); err == nil {
 				t.Errorf("%s took %q", kind, args)
 			}
