@@ -15,16 +15,18 @@ GO_TEST := go test $(if $(SUDO),-exec "$(AS_ROOT)")
 RUN_PACKAGES  := ca-certificates curl debian-archive-keyring mmdebstrap openssh-client uidmap
 LAB_PACKAGES  := iproute2 ipxe-qemu openipmi ovmf qemu-system-x86 seabios
 TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool libcap2-bin mtools xz-utils zstd
+SCHEDULER_PACKAGES := slurmctld slurmd slurm-client munge oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node \
+	libjson-perl postgresql openssh-server gridengine-master gridengine-exec gridengine-client
 
 # apt runs only if something is missing.
 define apt-install
-@missing=; for p in $(1); do dpkg-query -Wf '$${Status}' $$p 2>/dev/null | grep -q 'ok installed' || missing="$$missing $$p"; done; \
+missing=; for p in $(1); do dpkg-query -Wf '$${Status}' $$p 2>/dev/null | grep -q 'ok installed' || missing="$$missing $$p"; done; \
 if [ -n "$$missing" ]; then \
 	$(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $$missing; \
 fi >&2
 endef
 
-.PHONY: build install demo test test-vm bench lint clean go run-deps lab-deps test-deps
+.PHONY: build install demo test test-vm test-schedulers bench lint clean go run-deps lab-deps test-deps scheduler-deps
 
 build: go
 	go build -o bin/ ./cmd/...
@@ -45,6 +47,9 @@ test: test-deps go
 test-vm: test-deps go
 	$(GO_TEST) -tags vm -count 1 -timeout 90m -v ./e2e
 
+test-schedulers: scheduler-deps go
+	$(GO_TEST) -tags schedulers -count 1 -timeout 60m -p 1 -v ./internal/scheduler ./e2e
+
 bench: test-deps go
 	go build -o bin/ ./bench
 	$(AS_ROOT) bin/bench $(CASE)
@@ -56,13 +61,22 @@ clean:
 	rm -rf bin $(TOOLS)
 
 run-deps:
-	$(call apt-install,$(RUN_PACKAGES))
+	@$(call apt-install,$(RUN_PACKAGES))
 
 lab-deps: run-deps
-	$(call apt-install,$(LAB_PACKAGES))
+	@$(call apt-install,$(LAB_PACKAGES))
 
 test-deps: lab-deps
-	$(call apt-install,$(TEST_PACKAGES))
+	@$(call apt-install,$(TEST_PACKAGES))
+
+# The tests run their own daemons, so the packages' are kept from starting meanwhile.
+POLICY := /usr/sbin/policy-rc.d
+scheduler-deps: test-deps
+	@if [ ! -e $(POLICY) ]; then \
+		trap '$(SUDO) rm -f $(POLICY)' EXIT INT TERM; \
+		printf '#!/bin/sh\nexit 101\n' | $(SUDO) install -m 755 /dev/stdin $(POLICY); \
+	fi; \
+	$(call apt-install,$(SCHEDULER_PACKAGES))
 
 # Go 1.21 and later fetch the version that go.mod names. Debian 12's is older.
 go: run-deps

@@ -66,12 +66,7 @@ func run(ctx context.Context) error {
 }
 
 func buildTar(ctx context.Context, name string) (string, error) {
-	source, _ := environments.ShippedSource(name)
-	file, err := environments.Parse(name+".hcl", source)
-	if err != nil {
-		return "", err
-	}
-	env, err := file.Evaluate(nil)
+	env, err := environments.EvaluateShipped(name)
 	if err != nil {
 		return "", err
 	}

@@ -84,11 +84,12 @@ func TestNothingIsWrittenAfterBadInput(t *testing.T) {
 	}
 }
 
-// labProcesses counts the processes that name a directory on their command line.
+// labProcesses counts the processes that work in a directory or name it on their command line.
 func labProcesses(dir string) (count int) {
 	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, file := range files {
-		if cmdline, _ := os.ReadFile(file); bytes.Contains(cmdline, []byte(dir)) {
+		cmdline, _ := os.ReadFile(file)
+		if cwd, _ := os.Readlink(filepath.Join(filepath.Dir(file), "cwd")); strings.Contains(string(cmdline)+cwd, dir) {
 			count++
 		}
 	}

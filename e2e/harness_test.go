@@ -16,6 +16,7 @@ import (
 
 	"github.com/deployer-hpc/deployer/testenv/qemu"
 	"github.com/deployer-hpc/deployer/testenv/qemu/qemutest"
+	"github.com/deployer-hpc/deployer/testenv/schedulers"
 )
 
 // toolsVariable names the directory of the programs and the boot kit under test.
@@ -47,11 +48,47 @@ type site struct {
 	*qemu.Lab
 	t    *testing.T
 	work string // the user's working directory, which also holds their keys
+	user string // empty for root
 }
 
 func startSite(t *testing.T, config qemu.Config) *site {
 	config.Deployer, config.KitDir = tool("deployer"), tool("kit")
-	return &site{qemutest.Start(t, config), t, t.TempDir()}
+	return &site{qemutest.Start(t, config), t, t.TempDir(), ""}
+}
+
+// as returns the site as an unprivileged user sees it.
+func (s *site) as(user string) *site {
+	work := schedulers.SharedDir(s.t)
+	s.expect(0, exec.Command("chown", user, work))
+	return &site{s.Lab, s.t, work, user}
+}
+
+func (s *site) cache() string {
+	if s.user != "" {
+		return s.work
+	}
+	dir, _ := os.UserCacheDir()
+	return dir
+}
+
+// offer makes the nodes, and debian-min, ready for users.
+func (s *site) offer(nodes string) {
+	s.t.Helper()
+	s.deployer(0, "env", "build", "debian-min")
+	s.deployer(0, "nodes", "adopt", "-n", nodes, "--yes")
+}
+
+const marker = "a holder's secret, 5d1e8b"
+
+// leaveMarkers is a command that writes the marker in the root file system, and on the raw disk behind it.
+const leaveMarkers = `echo "` + marker + `" | tee /root/marker | dd of=/dev/vda bs=1M seek=$(($(cat /sys/block/vda/size) / 2048 - 1)) conv=fsync status=none; sync`
+
+// markers counts the marker in the file behind a node's disk.
+func (s *site) markers(node string) int {
+	s.t.Helper()
+	disk, err := os.ReadFile(s.DiskPath(node, 0))
+	s.check(err)
+	return bytes.Count(disk, []byte(marker))
 }
 
 func (s *site) write(name, content string) {
@@ -68,7 +105,11 @@ func (s *site) check(err error) {
 
 func (s *site) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.t.Context(), name, args...)
-	cmd.Dir, cmd.Env = s.work, append(os.Environ(), "DEPLOYER_SERVER="+s.Socket(), "XDG_CONFIG_HOME="+s.work)
+	cmd.Env = os.Environ()
+	if s.user != "" {
+		cmd = schedulers.AsUser(s.t, s.user, name, args...)
+	}
+	cmd.Dir, cmd.Env = s.work, append(cmd.Env, "DEPLOYER_SERVER="+s.Socket(), "XDG_CONFIG_HOME="+s.work, "XDG_CACHE_HOME="+s.cache())
 	return cmd
 }
 

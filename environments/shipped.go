@@ -24,3 +24,13 @@ func ShippedSource(name string) ([]byte, bool) {
 	src, err := shipped.ReadFile(name + ".hcl")
 	return src, err == nil
 }
+
+// EvaluateShipped returns a built-in environment with its defaults.
+func EvaluateShipped(name string) (*Environment, error) {
+	source, _ := ShippedSource(name)
+	file, err := Parse(name+".hcl", source)
+	if err != nil {
+		return nil, err
+	}
+	return file.Evaluate(nil)
+}

@@ -2,13 +2,13 @@ package images
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+	"lukechampine.com/blake3"
 
 	"github.com/deployer-hpc/deployer/images/ext4"
 )
@@ -16,7 +16,7 @@ import (
 // ErrDamaged marks bytes that are not the chunk they should be.
 var ErrDamaged = errors.New("damaged")
 
-// Neither constructor can fail with these options. The SHA-256 makes zstd's own checksum redundant.
+// Neither constructor can fail with these options. The hash makes zstd's own checksum redundant.
 var (
 	encoder = sync.OnceValue(func() *zstd.Encoder {
 		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression),
@@ -30,11 +30,11 @@ var (
 	})
 )
 
-// Decode checks the stored form of c and unpacks it into buf, which must hold
-// MaxChunkSize bytes. Hashing before unpacking is less than half the work, and
+// Decode checks the stored form of c and unpacks it into buf, which must have
+// room for it. Hashing before unpacking is less than half the work, and
 // keeps foreign bytes from the decompressor.
 func (c Chunk) Decode(stored, buf []byte) ([]byte, error) {
-	if sha256.Sum256(stored) == c.Stored.Sum {
+	if blake3.Sum256(stored) == c.Stored.Sum {
 		if data, err := decoder().DecodeAll(stored, buf[:0]); err == nil && int64(len(data)) == c.Size() {
 			return data, nil
 		}
@@ -60,7 +60,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // cutter gathers blocks into chunks. Metadata, which changes with every
 // rebuild, never shares a chunk with file data, which mostly does not.
 type cutter struct {
-	emit     func(data []byte, extents []ext4.Extent)
+	emit     emitFunc
 	data     []byte
 	extents  []ext4.Extent
 	metadata bool

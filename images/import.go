@@ -2,6 +2,7 @@ package images
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -15,9 +16,9 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"lukechampine.com/blake3"
 
 	"github.com/deployer-hpc/deployer/images/ext4"
-	"github.com/deployer-hpc/deployer/images/tree"
 )
 
 // InvalidError is an import's failure that lies in the tar, not in the store.
@@ -35,11 +36,11 @@ func (s *Store) Import(ctx context.Context, tar io.Reader) (*Manifest, error) {
 	}
 	defer os.RemoveAll(dir)
 	in := &incoming{store: s, dir: dir, staged: map[Sum]func() (Stored, error){}}
-	m, files, err := in.convert(ctx, tar)
+	result, err := in.convert(ctx, tar)
 	if err != nil {
 		return nil, err
 	}
-	return m, in.commit(m, files)
+	return &result.Manifest, in.commit(&result.Manifest, result.Index)
 }
 
 // incoming holds an import's new chunks aside until all of it is known to be good.
@@ -51,67 +52,26 @@ type incoming struct {
 	staged map[Sum]func() (Stored, error) // so that a repeated chunk is written once
 }
 
-func (in *incoming) convert(ctx context.Context, tar io.Reader) (*Manifest, []File, error) {
+func (in *incoming) convert(ctx context.Context, tar io.Reader) (*converted, error) {
 	workers, ctx := errgroup.WithContext(ctx)
 	workers.SetLimit(2*runtime.GOMAXPROCS(0) + 4) // some of them wait in fsync
 	var chunks []*Chunk
-	cut := &cutter{emit: func(lent []byte, extents []ext4.Extent) {
+	result, convertErr := in.store.convert(ctx, tar, func(lent []byte, extents []ext4.Extent) {
 		if ctx.Err() != nil {
 			return
 		}
 		c, data := &Chunk{Extents: extents}, bytes.Clone(lent)
 		chunks = append(chunks, c)
 		workers.Go(func() error { return in.stage(c, data) })
-	}}
-	m, files, layErr := layOut(ctx, tar, cut)
-	cut.flush()
+	})
 	cancelled := ctx.Err()
-	if err := workers.Wait(); err != nil {
-		return nil, nil, err
-	}
-	if cancelled != nil {
-		return nil, nil, cancelled
-	}
-	if layErr != nil {
-		return nil, nil, &InvalidError{layErr}
+	if err := cmp.Or(workers.Wait(), cancelled, convertErr); err != nil {
+		return nil, err
 	}
 	for _, c := range chunks {
-		m.Chunks = append(m.Chunks, *c)
+		result.Manifest.Chunks = append(result.Manifest.Chunks, *c)
 	}
-	return m, files, nil
-}
-
-func layOut(ctx context.Context, tar io.Reader, sink ext4.Sink) (*Manifest, []File, error) {
-	var (
-		r       = tree.NewReader(tar)
-		builder = ext4.NewBuilder(sink)
-		hash    = sha256.New()
-		files   []File
-		entries []tree.Entry
-	)
-	for ctx.Err() == nil {
-		e, err := r.Next()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, nil, err
-		}
-		hash.Reset()
-		f := File{Entry: e}
-		if f.Extents, err = builder.Add(e, io.TeeReader(r, hash)); err != nil {
-			return nil, nil, err
-		}
-		if e.Type == tree.File {
-			hash.Sum(f.Sum[:0])
-		}
-		files, entries = append(files, f), append(entries, e)
-	}
-	system, err := tree.Inspect(entries)
-	if err != nil {
-		return nil, nil, err
-	}
-	layout, err := builder.Finish()
-	return &Manifest{Digest: r.Digest(), System: system, Layout: layout}, files, err
+	return result, nil
 }
 
 func (in *incoming) stage(c *Chunk, data []byte) (err error) {
@@ -136,11 +96,11 @@ func (in *incoming) write(id Sum, data []byte) (Stored, error) {
 		}
 		err = writeDurably(filepath.Join(in.dir, id.String()), stored)
 	}
-	return Stored{int64(len(stored)), sha256.Sum256(stored)}, err
+	return Stored{int64(len(stored)), blake3.Sum256(stored)}, err
 }
 
 // commit publishes the chunks and then, in one rename, the image that names them.
-func (in *incoming) commit(m *Manifest, files []File) error {
+func (in *incoming) commit(m *Manifest, index []byte) error {
 	touched := map[string]bool{in.store.path("chunks"): true}
 	for _, c := range m.Chunks {
 		to := in.store.chunkPath(c.ID)
@@ -156,10 +116,6 @@ func (in *incoming) commit(m *Manifest, files []File) error {
 		}
 	}
 	manifest, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	index, err := encodeIndex(files)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ type Manifest struct {
 
 // Chunk is a unit of transfer: its bytes, in order, fill its extents.
 type Chunk struct {
-	ID      Sum           `json:"id"` // of the uncompressed bytes
+	ID      Sum           `json:"id"` // SHA-256 of the uncompressed bytes
 	Stored  Stored        `json:"stored"`
 	Extents []ext4.Extent `json:"extents"`
 }
@@ -34,7 +34,7 @@ type Chunk struct {
 // Stored describes a chunk's compressed form, which was unpacked and compared when it was made.
 type Stored struct {
 	Size int64 `json:"size"`
-	Sum  Sum   `json:"sum"`
+	Sum  Sum   `json:"blake3"`
 }
 
 // Size is the chunk's uncompressed size.
@@ -54,7 +54,7 @@ func (m *Manifest) Size() (written, stored int64) {
 	return written, stored
 }
 
-// Sum is a SHA-256 hash.
+// Sum is a 256-bit hash.
 type Sum [sha256.Size]byte
 
 func (s Sum) String() string { return hex.EncodeToString(s[:]) }

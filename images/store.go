@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,12 +23,15 @@ const storeFormat = "1"
 //	images/DIGEST/index        the files, as a zstd-compressed gob stream
 //	incoming/                  imports in progress
 type Store struct {
+	// Converter is a command that runs Convert. If it is set, no tar is parsed in this process.
+	Converter []string
+
 	dir string
 }
 
 // OpenStore opens the store in dir, or makes one. Only one process may have it open.
 func OpenStore(dir string) (*Store, error) {
-	s := &Store{dir}
+	s := &Store{dir: dir}
 	format, err := os.ReadFile(s.path("format"))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -88,5 +92,15 @@ func (s *Store) Manifest(digest string) (*Manifest, error) {
 	return &m, nil
 }
 
-// OpenChunk opens the stored form of a chunk, which Chunk.Decode unpacks.
-func (s *Store) OpenChunk(id Sum) (*os.File, error) { return os.Open(s.chunkPath(id)) }
+// ReadChunk fills buf, which has its stored size, with the stored form of a chunk. Chunk.Decode checks it.
+func (s *Store) ReadChunk(id Sum, buf []byte) error {
+	f, err := os.Open(s.chunkPath(id))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if _, err := io.ReadFull(f, buf); err != nil {
+		return fmt.Errorf("%s: %w", f.Name(), err)
+	}
+	return nil
+}

@@ -5,12 +5,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/openssh"
 )
 
 func newCopyCommand(a *app) *cobra.Command {
@@ -50,17 +50,15 @@ func copyTo(ctx context.Context, a *app, sources []string, set, path string) err
 		if remote, _ := splitRemote(source); remote != "" {
 			return fault.Invalid.Errorf("%s and the destination are both on nodes; one side must be local", source)
 		}
-		if _, err := os.Stat(source); err != nil {
-			return fault.Invalid.Wrap(err)
-		}
 	}
-	nodes, setup, err := a.reach(ctx, set)
+	if err := checkLocal(sources); err != nil {
+		return err
+	}
+	nodes, setup, err := a.reachable(ctx, set)
 	if err != nil {
 		return err
 	}
-	return runParallel(a, nodes, defaultFanout, func(node string) *exec.Cmd {
-		return setup.Command(ctx, "scp", node, slices.Concat([]string{"-rp", "--"}, sources, []string{node + ":" + path})...)
-	})
+	return runParallel(a, nodes, openssh.DefaultFanout, func(node string) *exec.Cmd { return setup.CopyTo(ctx, node, sources, path) })
 }
 
 func copyFrom(ctx context.Context, a *app, sources []string, destination string) error {
@@ -73,7 +71,7 @@ func copyFrom(ctx context.Context, a *app, sources []string, destination string)
 		}
 		paths = append(paths, path)
 	}
-	nodes, setup, err := a.reach(ctx, set)
+	nodes, setup, err := a.reachable(ctx, set)
 	if err != nil {
 		return err
 	}
@@ -86,11 +84,14 @@ func copyFrom(ctx context.Context, a *app, sources []string, destination string)
 			}
 		}
 	}
-	return runParallel(a, nodes, defaultFanout, func(node string) *exec.Cmd {
-		args := []string{"-rp", "--"}
-		for _, path := range paths {
-			args = append(args, node+":"+path)
+	return runParallel(a, nodes, openssh.DefaultFanout, func(node string) *exec.Cmd { return setup.CopyFrom(ctx, node, paths, target(node)) })
+}
+
+func checkLocal(paths []string) error {
+	for _, path := range paths {
+		if _, err := os.Stat(path); err != nil {
+			return fault.Invalid.Wrap(err)
 		}
-		return setup.Command(ctx, "scp", node, append(args, target(node))...)
-	})
+	}
+	return nil
 }

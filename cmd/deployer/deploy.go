@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,9 +60,10 @@ type deployOptions struct {
 func newDeployCommand(a *app) *cobra.Command {
 	var o deployOptions
 	cmd := &cobra.Command{
-		Use:   "deploy -e ENVIRONMENT -n NODES",
+		Use:   "deploy -e ENVIRONMENT [-n NODES]",
 		Short: "Install an environment on nodes and start it",
 		Long: `Install an environment on nodes and start it, building its image first if need be.
+Without -n or -f, the nodes are those of your job or your only reservation.
 Whatever the nodes' disks held is lost. The deployment goes on if this command ends.
 
 ` + exitHelp,
@@ -72,11 +74,11 @@ Whatever the nodes' disks held is lost. The deployment goes on if this command e
 		RunE: func(cmd *cobra.Command, _ []string) error { return runDeploy(cmd.Context(), a, o) },
 	}
 	o.add(cmd)
-	o.nodes.add(cmd)
+	o.nodes.addOrReservation(cmd)
 	cmd.Flags().Int64Var(&o.retry, "retry", 0, "deploy again the nodes of deployment `ID` that are not ready")
 	cmd.Flags().BoolVar(&o.noWait, "no-wait", false, "print the deployment's ID and return")
 	cmd.MarkFlagsOneRequired("env", "retry")
-	for _, flag := range []string{"env", "nodes", "file", "var", "key"} {
+	for _, flag := range []string{"env", "nodes", "file", "reservation", "var", "key"} {
 		cmd.MarkFlagsMutuallyExclusive("retry", flag)
 	}
 	return cmd
@@ -101,21 +103,28 @@ func runDeploy(ctx context.Context, a *app, o deployOptions) error {
 		report(a, d, func() { fmt.Println(d.ID) })
 		return nil
 	}
-	return follow(ctx, a, d, since)
+	return followAndReport(ctx, a, d, since)
 }
 
 func startDeployment(ctx context.Context, a *app, o deployOptions) (api.Deployment, error) {
-	set, err := o.nodes.required()
+	set, err := o.nodes.orReserved(ctx, a)
 	if err != nil {
 		return api.Deployment{}, err
 	}
 	// A mistake about the nodes should not cost a build.
-	nodes, err := a.client().Nodes(ctx, set)
+	nodes, err := a.client().Nodes(ctx, set, "")
 	if err != nil {
 		return api.Deployment{}, err
 	}
 	if o.minNodes < 0 || o.minNodes > len(nodes) {
 		return api.Deployment{}, fault.Invalid.Errorf("--min-nodes %d cannot be met with %d nodes", o.minNodes, len(nodes))
+	}
+	info, err := a.client().Info(ctx)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	if i := slices.IndexFunc(nodes, func(n api.Node) bool { return n.Reservation == 0 }); i >= 0 && !info.Admin {
+		return api.Deployment{}, fault.Forbidden.Errorf("%s is not reserved; run `deployer reserve -n %s --for 1h` first", nodes[i].Name, set)
 	}
 	request, err := o.request(ctx, a)
 	if err != nil {

@@ -10,13 +10,11 @@ import (
 	"github.com/deployer-hpc/deployer/internal/openssh"
 )
 
-const defaultFanout = 64
-
 func newExecCommand(a *app) *cobra.Command {
 	var nodes nodeFlags
 	var fanout int
 	cmd := &cobra.Command{
-		Use:   "exec -n NODES -- COMMAND",
+		Use:   "exec [-n NODES] -- COMMAND",
 		Short: "Run a command on many nodes at once",
 		Long: `Run a command as root on many nodes at once. As with ssh, its words are joined
 and given to the node's shell. Each line of output starts with its node's name.
@@ -25,11 +23,11 @@ and given to the node's shell. Each line of output starts with its node's name.
 		Example: "  deployer exec -n node-[1-4] -- uname -r\n  deployer exec -n node-[1-4] -- 'dmesg | tail -1'",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			set, err := nodes.required()
+			set, err := nodes.orReserved(cmd.Context(), a)
 			if err != nil {
 				return err
 			}
-			names, setup, err := a.reach(cmd.Context(), set)
+			names, setup, err := a.reachable(cmd.Context(), set)
 			if err != nil {
 				return err
 			}
@@ -39,8 +37,8 @@ and given to the node's shell. Each line of output starts with its node's name.
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().IntVar(&fanout, "fanout", defaultFanout, "work on `N` nodes at a time")
-	nodes.add(cmd)
+	cmd.Flags().IntVar(&fanout, "fanout", openssh.DefaultFanout, "work on `N` nodes at a time")
+	nodes.addOrReservation(cmd)
 	return cmd
 }
 

@@ -1,21 +1,27 @@
 package main
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/deployer-hpc/deployer/images/build"
+	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/progress"
+	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 
 // nodeFlags are -n and -f.
 type nodeFlags struct {
 	sets, files []string
+	reservation int64
 }
 
 func (f *nodeFlags) add(cmd *cobra.Command) {
@@ -45,6 +51,65 @@ func (f *nodeFlags) required() (string, error) {
 		err = fault.Invalid.Errorf("say which nodes, with -n SET or -f FILE")
 	}
 	return set, err
+}
+
+// addOrReservation is add for the commands that work on a reservation's nodes when none are named.
+func (f *nodeFlags) addOrReservation(cmd *cobra.Command) {
+	f.add(cmd)
+	reservationFlag(cmd, &f.reservation)
+	cmd.MarkFlagsMutuallyExclusive("reservation", "nodes")
+	cmd.MarkFlagsMutuallyExclusive("reservation", "file")
+}
+
+func reservationFlag(cmd *cobra.Command, id *int64) {
+	cmd.Flags().Int64VarP(id, "reservation", "r", 0, "the reservation's `ID`, if you have several")
+}
+
+// orReserved returns the nodes named, or else those of the caller's reservation.
+// A job may start before its nodes are granted, so it waits for that.
+func (f *nodeFlags) orReserved(ctx context.Context, a *app) (string, error) {
+	set, err := f.optional()
+	if err != nil {
+		return "", err
+	}
+	if set != "" {
+		job, err := a.client().OwnJob(ctx)
+		if job != nil && err == nil {
+			_, err = awaitStart(ctx, a, *job)
+		}
+		return set, err
+	}
+	r, err := a.client().Current(ctx, f.reservation)
+	if fault.KindOf(err) == fault.Invalid {
+		return "", fmt.Errorf("%w, or say which nodes with -n SET or -f FILE", err)
+	} else if err != nil {
+		return "", err
+	}
+	if r.State == api.Waiting && time.Until(r.Start) > time.Minute {
+		return "", fault.Forbidden.Errorf("reservation %d starts only at %s", r.ID, when(r.Start))
+	}
+	r, err = awaitStart(ctx, a, r)
+	return r.Nodes, err
+}
+
+func durationFlag(cmd *cobra.Command, d *time.Duration, name, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) (err error) {
+		*d, err = usertext.Duration(text)
+		return err
+	})
+}
+
+// pastFlag takes a time, or how long ago.
+func pastFlag(cmd *cobra.Command, t *time.Time, name, usage string) {
+	cmd.Flags().Func(name, usage+": a `time` such as 2027-03-01, or an age such as 7d", func(text string) (err error) {
+		now := time.Now()
+		if age, err := usertext.Duration(text); err == nil && !strings.Contains(text, ":") {
+			*t = now.Add(-age)
+			return nil
+		}
+		*t, err = usertext.Time(text, now.AddDate(0, 0, -1)) // so that 19:00 is the last one
+		return err
+	})
 }
 
 func readNodeFile(path string) ([]string, error) {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"os/user"
+	"strconv"
 	"syscall"
 
 	"github.com/deployer-hpc/deployer/environments"
@@ -31,6 +33,11 @@ func (e exit) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
 func main() {
 	build.Helper()
+	if os.Getenv("HOME") == "" { // as in a scheduler's hooks, which still need their login
+		if u, err := user.LookupId(strconv.Itoa(os.Getuid())); err == nil {
+			_ = os.Setenv("HOME", u.HomeDir)
+		}
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the clean-up
 	a := &app{}

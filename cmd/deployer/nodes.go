@@ -1,130 +1,119 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/internal/progress"
 )
 
 func newNodesCommand(a *app) *cobra.Command {
-	var nodes nodeFlags
+	var (
+		nodes      nodeFlags
+		where      string
+		properties bool
+	)
 	cmd := &cobra.Command{
-		Use:   "nodes",
-		Short: "List nodes and their states",
-		Args:  cobra.NoArgs,
+		Use:     "nodes",
+		Short:   "List nodes and their states",
+		Example: "  deployer nodes --where 'memory_gb >= 256' --properties",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			set, err := nodes.optional()
 			if err != nil {
 				return err
 			}
-			list, err := a.client().Nodes(cmd.Context(), set)
-			if err == nil {
-				report(a, list, func() { printNodes(list) })
+			list, err := a.client().Nodes(cmd.Context(), set, where)
+			if err != nil {
+				return err
 			}
-			return err
+			show := printNodes
+			if properties {
+				show = printProperties
+			}
+			report(a, list, func() { show(list) })
+			return nil
 		},
 	}
 	nodes.add(cmd)
-	cmd.AddCommand(newAdoptCommand(a))
+	cmd.Flags().StringVar(&where, "where", "", "only nodes for which an `expression` holds")
+	cmd.Flags().BoolVar(&properties, "properties", false, "show what --where can ask about")
+
+	var reason string
+	drain := nodesAction(a, "drain", "Withhold nodes from new reservations", func(ctx context.Context, set string) ([]api.Result, error) {
+		return a.client().Drain(ctx, set, reason)
+	})
+	drain.Flags().StringVar(&reason, "reason", "maintenance", "the `text` that users see")
+	cmd.AddCommand(newAdoptCommand(a), drain,
+		nodesAction(a, "resume", "End the drain or quarantine of nodes, and try any failed cleaning again", func(ctx context.Context, set string) ([]api.Result, error) {
+			return a.client().Resume(ctx, set)
+		}),
+		nodesAction(a, "clean", "Erase nodes that the admins have used, so that users can reserve them", func(ctx context.Context, set string) ([]api.Result, error) {
+			return a.client().Clean(ctx, set)
+		}))
 	return cmd
 }
 
-func printNodes(list []api.Node) {
-	var reasons grouped
-	table("NODE ADDRESS STATE ENVIRONMENT DEPLOYMENT CORES MEMORY", list, func(n api.Node) []string {
-		if n.Reason != "" {
-			reasons.add(n.Name, n.Reason)
-		}
-		return []string{n.Name, n.Address, n.State, n.Environment, unlessZero(int(n.Deployment), strconv.Itoa),
-			unlessZero(n.Cores, strconv.Itoa), unlessZero(uint64(n.Memory), humanize.IBytes)}
-	})
-	reasons.print(os.Stdout)
-}
-
-func newAdoptCommand(a *app) *cobra.Command {
+// nodesAction returns an admin's command, whose nodes must be named.
+func nodesAction(a *app, name, short string, act func(context.Context, string) ([]api.Result, error)) *cobra.Command {
 	var nodes nodeFlags
-	var yes bool
 	cmd := &cobra.Command{
-		Use:   "adopt -n NODES",
-		Short: "Allow deployments to overwrite nodes that hold data",
-		Long: `Restart nodes into the boot kit, list what their disks hold, and ask whether
-deployments may overwrite it. This writes nothing. It also lifts a quarantine.
-A node that is not adopted boots its own disk at the next power cycle.`,
-		Args: cobra.NoArgs,
+		Use:   name + " -n NODES",
+		Short: short,
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			set, err := nodes.required()
 			if err != nil {
 				return err
 			}
-			return runAdopt(cmd.Context(), a, set, yes)
+			results, err := act(cmd.Context(), set)
+			if err != nil {
+				return err
+			}
+			return reportResults(a, results)
 		},
 	}
 	nodes.add(cmd)
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	return cmd
 }
 
-func runAdopt(ctx context.Context, a *app, set string, yes bool) error {
-	fmt.Fprintf(os.Stderr, "looking at the disks of %s, from the boot kit\n", set)
-	surveys, err := a.client().Survey(ctx, set)
-	if err != nil {
-		return err
-	}
-	var good []api.Survey
-	var failed []api.Result
-	for _, s := range surveys {
-		if s.Error != "" {
-			failed = append(failed, api.Result{Node: s.Node, Error: s.Error})
-			continue
+func printNodes(list []api.Node) {
+	var notes grouped
+	table("NODE ADDRESS STATE HOLDER UNTIL ENVIRONMENT DEPLOYMENT CLEANS-IN", list, func(n api.Node) []string {
+		if c := n.Cleaning; c != nil {
+			step := c.Step
+			if c.Method != "" {
+				step += " (" + c.Method + ")"
+			}
+			notes.add(n.Name, fmt.Sprintf("cleaning: %s, about %s left", step, progress.Elapsed(time.Until(n.Until))))
+		} else if n.Reason != "" {
+			notes.add(n.Name, n.Reason)
 		}
-		good = append(good, s)
-		for _, d := range s.Disks {
-			printDisk(s.Node, d)
-		}
-	}
-	if len(good) == 0 {
-		return reportResults(a, failed)
-	}
-	if !yes && !confirm(ctx, "Give up this data? Type yes: ") {
-		return fmt.Errorf("nothing was adopted; to start the nodes' own systems again, run `deployer power cycle -n %s`", set)
-	}
-	adopted, err := a.client().Adopt(ctx, good)
-	if err != nil {
-		return err
-	}
-	return reportResults(a, append(adopted, failed...))
+		return []string{n.Name, n.Address, n.State, n.Holder, when(n.Until), n.Environment, unlessZero(int(n.Deployment), strconv.Itoa),
+			unlessZero(time.Duration(n.CleanSeconds*float64(time.Second)), progress.Elapsed)}
+	})
+	notes.print(os.Stdout)
 }
 
-func printDisk(node string, d api.Disk) {
-	switch {
-	case d.Use == "keep":
-		fmt.Fprintf(os.Stderr, "%s: %s is kept\n", node, d.Description)
-	case len(d.Contents) == 0:
-		fmt.Fprintf(os.Stderr, "%s: %s is blank\n", node, d.Description)
-	default:
-		fmt.Fprintf(os.Stderr, "%s: %s will lose:\n    %s\n", node, d.Description, strings.Join(d.Contents, "\n    "))
+func printProperties(list []api.Node) {
+	var alike grouped
+	for _, n := range list {
+		var pairs []string
+		for _, name := range slices.Sorted(maps.Keys(n.Properties)) {
+			if name != "name" {
+				pairs = append(pairs, name+" = "+n.Properties[name])
+			}
+		}
+		alike.add(n.Name, strings.Join(pairs, ", "))
 	}
-}
-
-func confirm(ctx context.Context, question string) bool {
-	fmt.Fprint(os.Stderr, question)
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		return word == "yes" || word == "y"
-	case <-ctx.Done():
-		return false
-	}
+	alike.print(os.Stdout)
 }

@@ -9,13 +9,13 @@ import (
 func newPowerCommand(a *app) *cobra.Command {
 	var nodes nodeFlags
 	cmd := &cobra.Command{
-		Use:       "power on|off|cycle|status -n NODES",
+		Use:       "power on|off|cycle|status [-n NODES]",
 		Short:     "Switch nodes through their BMCs",
 		Long:      "Switch nodes through their BMCs. off and cycle cut the power without a shutdown.\n\n" + exitHelp,
 		ValidArgs: []string{"on", "off", "cycle", "status"},
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			set, err := nodes.required()
+			set, err := nodes.orReserved(cmd.Context(), a)
 			if err != nil {
 				return err
 			}
@@ -26,6 +26,6 @@ func newPowerCommand(a *app) *cobra.Command {
 			return reportResults(a, results)
 		},
 	}
-	nodes.add(cmd)
+	nodes.addOrReservation(cmd)
 	return cmd
 }

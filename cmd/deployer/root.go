@@ -34,15 +34,17 @@ func newRootCommand(a *app) *cobra.Command {
 			return err
 		},
 	}
-	root.PersistentFlags().StringVar(&a.server, "server", os.Getenv("DEPLOYER_SERVER"), "the server's `socket` (or set DEPLOYER_SERVER)")
+	root.PersistentFlags().StringVar(&a.server, "server", os.Getenv("DEPLOYER_SERVER"), "the server's `socket` or URL (or set DEPLOYER_SERVER)")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "report as JSON")
 	for _, g := range []struct {
 		title    string
 		commands []*cobra.Command
 	}{
+		{"Reserving:", []*cobra.Command{newReserveCommand(a), newReservationsCommand(a), newExtendCommand(a), newReleaseCommand(a), newRunCommand(a)}},
 		{"Deploying:", []*cobra.Command{newDeployCommand(a), newStatusCommand(a), newWaitCommand(a), newLogsCommand(a), newCancelCommand(a), newEnvCommand(a)}},
 		{"Using nodes:", []*cobra.Command{newNodesCommand(a), newSSHCommand(a), newExecCommand(a), newCopyCommand(a), newSSHConfigCommand(a), newPowerCommand(a), newNodesetCommand(a), newProxyCommand(a)}},
-		{"Running a site:", []*cobra.Command{newServeCommand(), newKitCommand(), newLabCommand(a)}},
+		{"Accounts:", []*cobra.Command{newTokenCommand(a), newLoginCommand(a), newAuditCommand(a), newUsageCommand(a)}},
+		{"Running a site:", []*cobra.Command{newServeCommand(), newConvertCommand(), newHookCommand(a), newKitCommand(), newLabCommand(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: g.title, Title: g.title})
 		for _, cmd := range g.commands {
@@ -62,18 +64,23 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// address is the server to talk to. On a machine that never ran a real one, that is the lab's.
+// address is the server to talk to: this machine's, else the lab's, else the one that the user logged in to.
 func (a *app) address() string {
-	if a.server != "" {
+	switch lab := filepath.Join(defaultLabDir, "deployer.sock"); {
+	case a.server != "":
 		return a.server
-	}
-	if lab := filepath.Join(defaultLabDir, "deployer.sock"); exists(lab) && !exists(filepath.Dir(site.DefaultSocket)) {
+	case exists(filepath.Dir(site.DefaultSocket)):
+		return site.DefaultSocket
+	case exists(lab):
 		return lab
+	}
+	if login, _ := client.SavedLogin(); login != nil {
+		return login.URL()
 	}
 	return site.DefaultSocket
 }
 
-func (a *app) client() *client.Client { return client.New(a.address()) }
+func (a *app) client() *client.Client { return client.Connect(a.address()) }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 
+	"strings"
 	"testing"
 	"time"
 
@@ -51,7 +53,7 @@ func TestScripts(t *testing.T) {
 				return err
 			}
 			env.Defer(func() { _ = os.RemoveAll(dir) })
-			site, err := sim.Start(sim.Config{Dir: dir, Nodes: 4, DiskSize: 1 << 30, SiteLines: quickSite, Log: slog.New(slog.DiscardHandler)})
+			site, err := sim.Start(sim.Config{Dir: dir, Nodes: 4, DiskSize: 1 << 30, SiteLines: quickSite, Converter: []string{"deployer", "convert"}, Log: slog.New(slog.DiscardHandler)})
 			if err != nil {
 				return err
 			}
@@ -64,7 +66,7 @@ func TestScripts(t *testing.T) {
 				os.WriteFile(filepath.Join(env.WorkDir, "tiny.hcl"), []byte(tiny), 0o644))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "eventually": eventually, "node": nodeCommand, "server": serverCommand,
+			"exits": exits, "eventually": eventually, "node": nodeCommand, "server": serverCommand, "as": as,
 		},
 	})
 }
@@ -97,6 +99,20 @@ func eventually(ts *testscript.TestScript, _ bool, args []string) {
 		}
 	}
 	ts.Fatalf("no match for %q", args[0])
+}
+
+// as USER makes later commands that user's, through a token, or root's again.
+func as(ts *testscript.TestScript, _ bool, args []string) {
+	site := siteOf(ts)
+	ts.Setenv("HOME", ts.MkAbs(args[0]))
+	if ts.Setenv("DEPLOYER_SERVER", site.Socket); args[0] == "root" {
+		return
+	}
+	token, err := site.Login(context.Background(), args[0])
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs("token"), []byte(token+"\r\n"), 0o600))
+	ts.Check(ts.Exec("sh", "-c", "deployer login < token"))
+	ts.Setenv("DEPLOYER_SERVER", "https://"+token[strings.IndexByte(token, '@')+1:])
 }
 
 // server stop | start [NODE-LINES-FILE [SITE-LINES-FILE]]

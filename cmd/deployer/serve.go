@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/bootkit"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/server"
@@ -34,7 +35,10 @@ func newServeCommand() *cobra.Command {
 			if debug {
 				level = slog.LevelDebug
 			}
-			srv, err := server.Open(server.Options{Site: s, Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))})
+			srv, err := server.Open(server.Options{
+				Site: s, Converter: []string{"/proc/self/exe", "convert"},
+				Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})),
+			})
 			if err != nil {
 				return err
 			}
@@ -44,4 +48,9 @@ func newServeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&file, "site", defaultSiteFile, "the site `file`")
 	cmd.Flags().BoolVar(&debug, "debug", false, "log more")
 	return cmd
+}
+
+// newConvertCommand is the unprivileged process in which the server converts an upload.
+func newConvertCommand() *cobra.Command {
+	return &cobra.Command{Use: "convert", Hidden: true, Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error { return images.Convert() }}
 }

@@ -15,9 +15,17 @@ import (
 	"github.com/deployer-hpc/deployer/internal/openssh"
 )
 
+// reachable is reach for nodes that the caller is about to log in to. ssh would turn a refusal into its own status, 255.
+func (a *app) reachable(ctx context.Context, set string) ([]string, *openssh.Setup, error) {
+	if err := a.client().CheckRights(ctx, set); err != nil {
+		return nil, nil, err
+	}
+	return a.reach(ctx, set)
+}
+
 // reach returns the names of a set's nodes as the site spells them, and the way to log in to them.
 func (a *app) reach(ctx context.Context, set string) ([]string, *openssh.Setup, error) {
-	nodes, err := a.client().Nodes(ctx, set)
+	nodes, err := a.client().Nodes(ctx, set, "")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -29,9 +37,11 @@ func (a *app) reach(ctx context.Context, set string) ([]string, *openssh.Setup, 
 	if err != nil {
 		return nil, nil, err
 	}
-	server, err := filepath.Abs(a.address())
-	if err != nil {
-		return nil, nil, err
+	server := a.address()
+	if !strings.Contains(server, "://") {
+		if server, err = filepath.Abs(server); err != nil {
+			return nil, nil, err
+		}
 	}
 	setup, err := openssh.New([]string{self, "--server", server, "proxy"})
 	return names, setup, err
@@ -57,7 +67,7 @@ func newSSHCommand(a *app) *cobra.Command {
 		Example: "  deployer ssh node-1\n  deployer ssh node-1 mpirun hostname\n  deployer ssh node-1 -L 8888:localhost:8888",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			nodes, setup, err := a.reach(cmd.Context(), strings.TrimPrefix(args[0], "root@"))
+			nodes, setup, err := a.reachable(cmd.Context(), strings.TrimPrefix(args[0], "root@"))
 			if err != nil {
 				return err
 			}

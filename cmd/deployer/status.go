@@ -6,7 +6,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -37,9 +36,9 @@ func deploymentCommand(a *app, name, short string, run func(context.Context, api
 
 func findDeployment(ctx context.Context, a *app, args []string) (api.Deployment, error) {
 	if len(args) == 1 {
-		id, err := strconv.ParseInt(args[0], 10, 64)
+		id, err := parseID(args[0])
 		if err != nil {
-			return api.Deployment{}, fault.Invalid.Errorf("%q is not a deployment's ID, which is a number", args[0])
+			return api.Deployment{}, err
 		}
 		return a.client().Deployment(ctx, id)
 	}
@@ -132,32 +131,43 @@ func printFailures(d api.Deployment, to *os.File) {
 
 func newWaitCommand(a *app) *cobra.Command {
 	cmd := deploymentCommand(a, "wait", "Follow a deployment to its end, and exit as deploy would", func(ctx context.Context, d api.Deployment) error {
-		return follow(ctx, a, d, time.Now())
+		return followAndReport(ctx, a, d, time.Now())
 	})
 	cmd.Long += "\n\n" + exitHelp
 	return cmd
 }
 
-// follow shows a deployment's progress on standard error, and its outcome on standard output.
-func follow(ctx context.Context, a *app, d api.Deployment, since time.Time) error {
-	id := d.ID
-	d, err := progress.Follow(ctx, a.client(), id, since, os.Stderr)
+// follow shows a deployment's progress on standard error, and returns it when it is over.
+func follow(ctx context.Context, a *app, d api.Deployment, since time.Time) (api.Deployment, error) {
+	over, err := progress.Follow(ctx, a.client(), d.ID, since, os.Stderr)
 	if ctx.Err() != nil {
-		return fmt.Errorf("deployment %d goes on; `deployer wait %[1]d` follows it and `deployer cancel %[1]d` stops it", id)
-	} else if err != nil {
+		err = fmt.Errorf("deployment %d goes on; `deployer wait %[1]d` follows it and `deployer cancel %[1]d` stops it", d.ID)
+	}
+	return over, err
+}
+
+func followAndReport(ctx context.Context, a *app, d api.Deployment, since time.Time) error {
+	d, err := follow(ctx, a, d, since)
+	if err != nil {
 		return err
 	}
+	report(a, d, func() { printOutcome(d) })
+	return deploymentStatus(d)
+}
+
+func printOutcome(d api.Deployment) {
 	ready := nodesIn(d, api.StepReady)
-	report(a, d, func() {
-		printFailures(d, os.Stderr)
-		fmt.Printf("deployment %d: %d of %d nodes ready in %s\n", id, len(ready), len(d.Nodes), progress.Elapsed(d.Finished.Sub(d.Started)))
-		if len(ready) > 0 {
-			fmt.Printf("ready: %s; log in with `deployer ssh %s`\n", nodeset.Fold(ready), ready[0])
-		}
-		if len(ready) < len(d.Nodes) {
-			fmt.Printf("to try the others again: deployer deploy --retry %d\n", id)
-		}
-	})
+	printFailures(d, os.Stderr)
+	fmt.Printf("deployment %d: %d of %d nodes ready in %s\n", d.ID, len(ready), len(d.Nodes), progress.Elapsed(d.Finished.Sub(d.Started)))
+	if len(ready) > 0 {
+		fmt.Printf("ready: %s; log in with `deployer ssh %s`\n", nodeset.Fold(ready), ready[0])
+	}
+	if len(ready) < len(d.Nodes) {
+		fmt.Printf("to try the others again: deployer deploy --retry %d\n", d.ID)
+	}
+}
+
+func deploymentStatus(d api.Deployment) error {
 	switch d.State {
 	case api.Done:
 		return nil

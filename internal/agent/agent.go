@@ -74,17 +74,18 @@ func background(ctx context.Context, work func(context.Context)) (stop func()) {
 
 func (a *Agent) carryOut(ctx context.Context, task *agentapi.Task) {
 	var (
-		report = agentapi.Report{Task: task.ID, Done: true}
+		report agentapi.Report
 		err    error
 	)
 	switch {
 	case task.Inspect != nil:
 		report.Hardware, err = a.inspect(ctx, task.Inspect)
 	case task.Install != nil:
-		written, stop := a.reportProgress(ctx, task.ID)
-		report.HostKey, err = a.install(ctx, task.ID, task.Install, written)
-		stop()
-		report.Bytes = written.Load()
+		var hostKey string
+		report = a.reporting(ctx, task.ID, func(p *progress) { hostKey, err = a.install(ctx, task.ID, task.Install, &p.bytes) })
+		report.HostKey = hostKey
+	case task.Erase != nil:
+		report = a.reporting(ctx, task.ID, func(p *progress) { err = a.erase(ctx, task.Erase, p) })
 	case task.Kexec != nil:
 		err = a.loadInstalled()
 	default:
@@ -94,6 +95,7 @@ func (a *Agent) carryOut(ctx context.Context, task *agentapi.Task) {
 		a.Log.Error("task failed", "error", err)
 		report.Error = err.Error()
 	}
+	report.Task, report.Done = task.ID, true
 	// Should this not arrive, the server has moved on and will say what is next.
 	_, _ = a.server.post(ctx, agentapi.PathReport, report)
 	if task.Kexec != nil && err == nil {
@@ -104,17 +106,29 @@ func (a *Agent) carryOut(ctx context.Context, task *agentapi.Task) {
 	}
 }
 
-// reportProgress tells the server about a counter until stop is called.
-func (a *Agent) reportProgress(ctx context.Context, task string) (counter *atomic.Int64, stop func()) {
-	counter = new(atomic.Int64)
-	return counter, background(ctx, func(ctx context.Context) {
+type progress struct {
+	bytes  atomic.Int64
+	method atomic.Pointer[string]
+}
+
+// reporting keeps the server told of work's progress, and returns the last of it.
+func (a *Agent) reporting(ctx context.Context, task string, work func(*progress)) agentapi.Report {
+	var p progress
+	p.method.Store(new(string))
+	report := func() agentapi.Report {
+		return agentapi.Report{Task: task, Bytes: p.bytes.Load(), Method: *p.method.Load()}
+	}
+	stop := background(ctx, func(ctx context.Context) {
 		for tick := time.Tick(500 * time.Millisecond); ; {
 			select {
 			case <-ctx.Done():
 				return
 			case <-tick:
-				_, _ = a.server.post(ctx, agentapi.PathReport, agentapi.Report{Task: task, Bytes: counter.Load()})
+				_, _ = a.server.post(ctx, agentapi.PathReport, report())
 			}
 		}
 	})
+	defer stop()
+	work(&p)
+	return report()
 }

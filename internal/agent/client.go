@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/ed25519"
@@ -34,7 +35,13 @@ func newClient(p agentapi.Params, log *slog.Logger, certs ...tls.Certificate) *c
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4},
 	}
 	return &client{base: "https://" + p.Server.String(), log: log, http: &http.Client{Transport: &http.Transport{
-		DialContext:           dialer.DialContext,
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			return bufferedConn{conn, bufio.NewReaderSize(conn, 256<<10)}, nil
+		},
 		TLSClientConfig:       pki.PinnedConfig(p.Pin, certs...),
 		TLSHandshakeTimeout:   30 * time.Second,
 		ResponseHeaderTimeout: 2 * agentapi.PollTime,
@@ -42,6 +49,14 @@ func newClient(p agentapi.Params, log *slog.Logger, certs ...tls.Certificate) *c
 		IdleConnTimeout:       time.Minute,
 	}}}
 }
+
+// bufferedConn reads many TLS records in one system call.
+type bufferedConn struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 // enrol makes this boot's key and returns a client that holds its certificate.
 func enrol(ctx context.Context, p agentapi.Params, log *slog.Logger) (*client, time.Time, error) {
@@ -130,6 +145,6 @@ type serverSource struct {
 	task string
 }
 
-func (s serverSource) Fetch(ctx context.Context, n int, buf *bytes.Buffer) error {
-	return s.do(ctx, http.MethodGet, fmt.Sprintf("%s?task=%s&n=%d", agentapi.PathChunk, s.task, n), nil, buf)
+func (s serverSource) Fetch(ctx context.Context, first, count int, buf *bytes.Buffer) error {
+	return s.do(ctx, http.MethodGet, fmt.Sprintf("%s?task=%s&first=%d&count=%d", agentapi.PathChunks, s.task, first, count), nil, buf)
 }

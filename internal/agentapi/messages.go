@@ -15,7 +15,7 @@ const (
 	PathTask     = "/v1/task"     // GET ?have=ID, for the Task once its ID differs
 	PathReport   = "/v1/report"   // POST Report
 	PathManifest = "/v1/manifest" // GET ?task=ID
-	PathChunk    = "/v1/chunk"    // GET ?task=ID&n=NUMBER
+	PathChunks   = "/v1/chunks"   // GET ?task=ID&first=NUMBER&count=NUMBER, for them end to end
 )
 
 // PollTime is the longest that the server holds a request for PathTask.
@@ -39,6 +39,7 @@ type Task struct {
 	ID      string   `json:"id"`
 	Inspect *Inspect `json:"inspect,omitempty"`
 	Install *Install `json:"install,omitempty"`
+	Erase   *Erase   `json:"erase,omitempty"`
 	Kexec   *Kexec   `json:"kexec,omitempty"`
 }
 
@@ -58,17 +59,24 @@ type Install struct {
 	System       system.Config `json:"system"`
 }
 
+// Erase destroys the content of disks.
+type Erase struct {
+	Disks []string `json:"disks"`
+	Quick bool     `json:"quick,omitempty"`
+}
+
 // Kexec starts the system that this boot installed.
 type Kexec struct{}
 
 // Report tells how a task goes, and in the end how it went.
 type Report struct {
 	Task  string `json:"task"`
-	Bytes int64  `json:"bytes,omitempty"` // written so far
+	Bytes int64  `json:"bytes,omitempty"` // written or erased so far
 	Done  bool   `json:"done,omitempty"`
 	Error string `json:"error,omitempty"`
 
 	Hardware *Hardware `json:"hardware,omitempty"` // of Inspect
+	Method   string    `json:"method,omitempty"`   // of Erase
 	HostKey  string    `json:"host_key,omitempty"` // of Install, as in known_hosts
 }
 

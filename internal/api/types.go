@@ -20,15 +20,34 @@ type Info struct {
 
 // Node is a node's status.
 type Node struct {
-	Name        string `json:"name"`
-	Address     string `json:"address"`
-	State       string `json:"state"`
-	Reason      string `json:"reason,omitempty"`
-	Deployment  int64  `json:"deployment,omitempty"`
-	Environment string `json:"environment,omitempty"`
-	CPUModel    string `json:"cpu_model,omitempty"`
-	Cores       int    `json:"cores,omitempty"`
-	Memory      int64  `json:"memory,omitempty"`
+	Name        string    `json:"name"`
+	Address     string    `json:"address"`
+	State       string    `json:"state"`
+	Reason      string    `json:"reason,omitempty"`
+	Deployment  int64     `json:"deployment,omitempty"`
+	Environment string    `json:"environment,omitempty"`
+	Holder      string    `json:"holder,omitempty"`
+	Reservation int64     `json:"reservation,omitempty"`
+	Cleaning    *Cleaning `json:"cleaning,omitempty"`
+	// Until is when the reservation ends, or the cleaning is expected to.
+	Until        time.Time         `json:"until,omitzero" required:"false"`
+	CleanSeconds float64           `json:"clean_seconds,omitempty" doc:"How long its last cleaning took."`
+	Properties   map[string]string `json:"properties"`
+}
+
+// AdminsHolder is the Holder of a node that the admins use outside any reservation.
+const AdminsHolder = "(admins)"
+
+// Cleaning is how far a node's cleaning has got.
+type Cleaning struct {
+	Step   string `json:"step"`
+	Method string `json:"method,omitempty"`
+}
+
+// DrainRequest withholds nodes from new reservations.
+type DrainRequest struct {
+	Nodes  string `json:"nodes"`
+	Reason string `json:"reason" minLength:"1"`
 }
 
 // NodeSet names the nodes of a request.

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/deployer-hpc/deployer/environments"
@@ -27,10 +28,20 @@ import (
 type Catalog struct {
 	DB    *state.DB
 	Store *images.Store
+
+	uploads sync.Map // user name -> chan struct{} that holds their one upload
 }
 
 // Upload stores a canonical tar as user's build of a recipe.
-func (c Catalog) Upload(ctx context.Context, user identity.User, recipe string, tar io.Reader) (*images.Manifest, error) {
+func (c *Catalog) Upload(ctx context.Context, user identity.User, recipe string, tar io.Reader) (*images.Manifest, error) {
+	// One at a time for each user, who could otherwise take all the memory.
+	slot, _ := c.uploads.LoadOrStore(user.Name, make(chan struct{}, 1))
+	select {
+	case slot.(chan struct{}) <- struct{}{}:
+		defer func() { <-slot.(chan struct{}) }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	m, err := c.Store.Import(ctx, tar)
 	if _, invalid := errors.AsType[*images.InvalidError](err); invalid {
 		return nil, fault.Invalid.Errorf("the image cannot be used: %w", err)
@@ -42,7 +53,7 @@ func (c Catalog) Upload(ctx context.Context, user identity.User, recipe string, 
 
 // Image returns the newest image with want's recipe or digest that user may
 // build on. Knowing the digest of another gives no right to it.
-func (c Catalog) Image(user identity.User, want state.Image) (*images.Manifest, error) {
+func (c *Catalog) Image(user identity.User, want state.Image) (*images.Manifest, error) {
 	all, err := c.DB.Images(user.Name)
 	if err != nil {
 		return nil, err
@@ -56,7 +67,7 @@ func (c Catalog) Image(user identity.User, want state.Image) (*images.Manifest, 
 }
 
 // Register adds a version. A shipped environment that an admin built serves the whole site.
-func (c Catalog) Register(user identity.User, v state.Version) (state.Version, error) {
+func (c *Catalog) Register(user identity.User, v state.Version) (state.Version, error) {
 	if err := errors.Join(environments.CheckName(v.Name), v.Settings.Validate()); err != nil {
 		return v, fault.Invalid.Wrap(err)
 	}
@@ -87,7 +98,7 @@ func (c Catalog) Register(user identity.User, v state.Version) (state.Version, e
 }
 
 // Versions returns those that user may deploy, each environment's newest first.
-func (c Catalog) Versions(user identity.User) ([]state.Version, error) {
+func (c *Catalog) Versions(user identity.User) ([]state.Version, error) {
 	all, err := c.DB.Versions()
 	return slices.DeleteFunc(all, func(v state.Version) bool {
 		return v.Owner != user.Name && v.Owner != state.SiteOwner && !user.Admin
@@ -106,7 +117,7 @@ var reference = regexp.MustCompile(`^(?:([^/]+)/)?([^/@]+)(?:@([1-9][0-9]{0,8}))
 
 // Resolve finds the version that [OWNER/]NAME[@NUMBER] or sha256:DIGEST means
 // to user. Without an owner, their own environment comes before the site's.
-func (c Catalog) Resolve(user identity.User, ref string) (state.Version, error) {
+func (c *Catalog) Resolve(user identity.User, ref string) (state.Version, error) {
 	visible, err := c.Versions(user)
 	if err != nil {
 		return state.Version{}, err

@@ -17,9 +17,15 @@ func (c *Client) Info(ctx context.Context) (api.Info, error) {
 	return get[api.Info](ctx, c, "/info", nil)
 }
 
-// Nodes returns the nodes of a set, or all if it is empty.
-func (c *Client) Nodes(ctx context.Context, set string) ([]api.Node, error) {
-	return get[[]api.Node](ctx, c, "/nodes", url.Values{"nodes": {set}})
+// Nodes returns the nodes of a set, or all if it is empty, that match an expression, if there is one.
+func (c *Client) Nodes(ctx context.Context, set, where string) ([]api.Node, error) {
+	return get[[]api.Node](ctx, c, "/nodes", url.Values{"nodes": {set}, "where": {where}})
+}
+
+// CheckRights fails unless the caller may power and reach all the nodes.
+func (c *Client) CheckRights(ctx context.Context, set string) error {
+	_, err := get[struct{}](ctx, c, "/rights", url.Values{"nodes": {set}})
+	return err
 }
 
 // Power carries out a power action.
@@ -37,9 +43,24 @@ func (c *Client) Adopt(ctx context.Context, surveys []api.Survey) ([]api.Result,
 	return post[[]api.Result](ctx, c, "/adoptions", surveys)
 }
 
-// SSH opens a tunnel to a node's sshd, and returns the host key to expect there.
-func (c *Client) SSH(ctx context.Context, node string) (io.ReadWriteCloser, string, error) {
-	resp, err := c.send(ctx, http.MethodGet, "/nodes/"+url.PathEscape(node)+"/ssh", http.Header{"Connection": {"Upgrade"}, "Upgrade": {"ssh"}}, nil)
+// Clean has nodes that the admins used cleaned.
+func (c *Client) Clean(ctx context.Context, set string) ([]api.Result, error) {
+	return post[[]api.Result](ctx, c, "/clean", api.NodeSet{Nodes: set})
+}
+
+// Drain withholds nodes from new reservations.
+func (c *Client) Drain(ctx context.Context, set, reason string) ([]api.Result, error) {
+	return post[[]api.Result](ctx, c, "/drain", api.DrainRequest{Nodes: set, Reason: reason})
+}
+
+// Resume ends the drain and the quarantine of nodes.
+func (c *Client) Resume(ctx context.Context, set string) ([]api.Result, error) {
+	return post[[]api.Result](ctx, c, "/resume", api.NodeSet{Nodes: set})
+}
+
+// SSH opens a tunnel to a node's sshd, for root with a public key, and returns the host key to expect there.
+func (c *Client) SSH(ctx context.Context, node, key string) (io.ReadWriteCloser, string, error) {
+	resp, err := c.send(ctx, http.MethodGet, "/nodes/"+url.PathEscape(node)+"/ssh?key="+url.QueryEscape(key), http.Header{"Connection": {"Upgrade"}, "Upgrade": {"ssh"}}, nil)
 	if err != nil {
 		return nil, "", err
 	}

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/deployer-hpc/deployer/internal/fault"
 )
@@ -21,13 +22,16 @@ var ErrUnreachable = errors.New("cannot reach the server")
 
 // Client talks to one server. Its errors have the fault.Kind that the server gave them.
 type Client struct {
-	address string
-	http    *http.Client
+	address  string
+	base     string
+	secret   string // of the token, if it is remote
+	http     *http.Client
+	unusable error // what every call fails with
 }
 
 // New returns a client of the server at a Unix socket.
 func New(socket string) *Client {
-	return &Client{socket, &http.Client{Transport: &http.Transport{
+	return &Client{address: socket, base: "http://deployer", http: &http.Client{Transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
 		},
@@ -35,11 +39,17 @@ func New(socket string) *Client {
 }
 
 func (c *Client) send(ctx context.Context, method, path string, header http.Header, body io.Reader) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, method, "http://deployer/v1"+path, body)
+	if c.unusable != nil {
+		return nil, c.unusable
+	}
+	req, err := http.NewRequestWithContext(ctx, method, c.base+"/v1"+path, body)
 	if err != nil {
 		return nil, err
 	}
 	req.Header = header
+	if c.secret != "" {
+		header.Set("Authorization", "Bearer "+c.secret)
+	}
 	resp, err := c.http.Do(req)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -92,4 +102,14 @@ func post[T, Request any](ctx context.Context, c *Client, path string, request R
 		return receive[T](nil, err)
 	}
 	return receive[T](c.send(ctx, http.MethodPost, path, http.Header{"Content-Type": {"application/json"}}, bytes.NewReader(body)))
+}
+
+// Patiently sits out a restart of the server, which deployments and reservations survive.
+func Patiently[T any](ctx context.Context, fetch func() (T, error)) (T, error) {
+	for start := time.Now(); ; time.Sleep(500 * time.Millisecond) {
+		value, err := fetch()
+		if !errors.Is(err, ErrUnreachable) || time.Since(start) > 2*time.Minute || ctx.Err() != nil {
+			return value, err
+		}
+	}
 }

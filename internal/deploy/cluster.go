@@ -54,7 +54,11 @@ func (r *run) conclude(ctx context.Context) {
 		}
 		for m, err := range failures {
 			r.ready.Add(-1)
-			r.setProblem(m.Node, err.Error())
+			r.logFailure(r.m.DB.UpdateNode(m.Node, func(n *state.Node) {
+				if n.Deployment == r.ID { // it may have been seized meanwhile
+					n.Problem = Printable(err.Error())
+				}
+			}))
 			r.record(m.Target, state.Failed, err.Error())
 		}
 		members = slices.DeleteFunc(members, func(m *member) bool { return failures[m] != nil })
@@ -66,12 +70,12 @@ func (r *run) conclude(ctx context.Context) {
 	}
 }
 
-// forEach works on several members at a time, and returns those that failed.
-func forEach(members []*member, work func(i int, m *member) error) map[*member]error {
+// forEach works on several systems at a time, and returns those that failed.
+func forEach[T comparable](members []T, work func(i int, m T) error) map[T]error {
 	var (
 		g        errgroup.Group
 		mu       sync.Mutex
-		failures = map[*member]error{}
+		failures = map[T]error{}
 	)
 	g.SetLimit(128)
 	for i, m := range members {

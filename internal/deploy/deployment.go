@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/crypto/ssh"
 
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/fault"
@@ -34,15 +31,7 @@ type run struct {
 
 // Deploy starts a deployment, which goes on whatever becomes of its caller, and returns its ID.
 func (m *Manager) Deploy(d state.Deployment, nodes []*site.Node) (int64, error) {
-	if err := d.Settings.Validate(); err != nil {
-		return 0, fault.Invalid.Wrap(err)
-	}
-	for _, key := range d.Keys {
-		if _, _, _, _, err := ssh.ParseAuthorizedKey([]byte(key)); err != nil || strings.ContainsAny(key, "\r\n") {
-			return 0, fault.Invalid.Errorf("%.40q is not an SSH public key on one line", key)
-		}
-	}
-	if err := checkMinNodes(d.MinNodes, len(nodes)); err != nil {
+	if err := Check(d, len(nodes)); err != nil {
 		return 0, err
 	}
 	_, clusterKey, err := pki.NewKey()
@@ -56,6 +45,16 @@ func (m *Manager) Deploy(d state.Deployment, nodes []*site.Node) (int64, error) 
 	return d.ID, err
 }
 
+// Check finds what is wrong with a deployment to so many nodes, as a client asked for it.
+func Check(d state.Deployment, nodes int) error {
+	for _, key := range d.Keys {
+		if err := checkKey(key); err != nil {
+			return err
+		}
+	}
+	return errors.Join(fault.Invalid.Wrap(d.Settings.Validate()), checkMinNodes(d.MinNodes, nodes))
+}
+
 func checkMinNodes(minimum, nodes int) error {
 	if minimum < 0 || minimum > nodes {
 		return fault.Invalid.Errorf("--min-nodes %d cannot be met with %d nodes", minimum, nodes)
@@ -64,7 +63,8 @@ func checkMinNodes(minimum, nodes int) error {
 }
 
 // Retry deploys again the nodes of a finished deployment that are not ready. They join those that are.
-func (m *Manager) Retry(id int64, minNodes int) error {
+// allow may refuse those nodes.
+func (m *Manager) Retry(id int64, minNodes int, allow func([]*site.Node) error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	d, err := m.DB.Deployment(id)
@@ -103,6 +103,9 @@ func (m *Manager) Retry(id int64, minNodes int) error {
 	if err != nil {
 		return err
 	}
+	if err := allow(nodes); err != nil {
+		return err
+	}
 	d.MinNodes = minNodes
 	return m.open(&d, nodes)
 }
@@ -113,20 +116,13 @@ func (m *Manager) open(d *state.Deployment, nodes []*site.Node) error {
 	if err != nil {
 		return err
 	}
-	op := &operation{state: Deploying}
-	if err := m.claim(op, nodes...); err != nil {
+	if err := errors.Join(context.Cause(m.ctx), m.checkFree(d.Holder == state.SiteSystem, nodes...)); err != nil {
 		return err
 	}
-	if err = m.DB.StartDeployment(d, Names(nodes)); err == nil {
-		op.deployment = d.ID
-		err = m.launch(*d, image)
+	if err := m.DB.StartDeployment(d, Names(nodes)); err != nil {
+		return err
 	}
-	if err != nil {
-		for _, n := range nodes {
-			delete(m.busy, n.Name)
-		}
-	}
-	return err
+	return m.launch(*d, image)
 }
 
 func (m *Manager) imageOf(d state.Deployment) (*images.Manifest, error) {
@@ -163,7 +159,8 @@ func (m *Manager) launch(d state.Deployment, image *images.Manifest) error {
 		return err
 	}
 	r := &run{m: m, Deployment: d, image: image, nodes: map[string]*target{}, done: make(chan struct{})}
-	op := &operation{state: Deploying, deployment: d.ID}
+	var ctx context.Context
+	ctx, r.cancel = context.WithCancelCause(m.ctx)
 	for _, t := range targets {
 		n, known := m.Site.Node(t.Node)
 		switch {
@@ -173,11 +170,11 @@ func (m *Manager) launch(d state.Deployment, image *images.Manifest) error {
 		case !known:
 			r.record(t, state.Failed, "it is no longer in the site file")
 		default:
-			r.nodes[t.Node], m.busy[t.Node] = &target{run: r, Target: t, node: n}, op
+			ctx, cancel := context.WithCancelCause(ctx)
+			r.nodes[t.Node] = &target{run: r, Target: t, node: n, ctx: ctx}
+			m.busy[t.Node] = &operation{state: Deploying, deployment: d.ID, cancel: cancel}
 		}
 	}
-	var ctx context.Context
-	ctx, r.cancel = context.WithCancelCause(m.ctx)
 	m.running[d.ID] = r
 	m.wg.Go(func() {
 		defer r.cancel(nil)
@@ -192,7 +189,7 @@ const introduceEvery = 20 * time.Second
 func (r *run) drive(ctx context.Context) {
 	var wg sync.WaitGroup
 	for _, t := range r.nodes {
-		wg.Go(func() { t.deploy(ctx) })
+		wg.Go(func() { t.deploy(t.ctx) })
 	}
 	settled := make(chan struct{})
 	go func() {
@@ -260,6 +257,17 @@ func (m *Manager) Cancel(ctx context.Context, id int64) error {
 		return fault.Conflict.Errorf("deployment %d is not running", id)
 	}
 	r.cancel(errCancelled)
+	return m.await(ctx, id)
+}
+
+// await returns when a deployment is no longer running.
+func (m *Manager) await(ctx context.Context, id int64) error {
+	m.mu.Lock()
+	r := m.running[id]
+	m.mu.Unlock()
+	if r == nil {
+		return nil
+	}
 	select {
 	case <-r.done:
 		return nil

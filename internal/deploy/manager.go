@@ -1,6 +1,7 @@
 // Package deploy owns the node state machine:
 //
 //	off --BMC, PXE--> agent --inspect, write--> kexec --SSH check--> ready
+//	                    ^------------ BMC, PXE, erase ----------------------'
 //
 // Each node moves through it in a goroutine of its own, at its own pace, and
 // takes part in one operation at a time.
@@ -9,7 +10,6 @@ package deploy
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -50,7 +50,9 @@ type Config struct {
 	Hub     *hub.Hub
 	BMC     func(*site.Node) BMC // called once for each node
 	Systems Systems
-	Log     *slog.Logger
+	// SiteEnvironment finds the version that idle nodes run, if the site has one.
+	SiteEnvironment func() (state.Version, error)
+	Log             *slog.Logger
 }
 
 // Manager carries out everything that is done to nodes.
@@ -58,30 +60,29 @@ type Manager struct {
 	Config
 	// Changed is broadcast when a deployment's log grows.
 	Changed notify.Signal
+	// Settled is broadcast when a node finishes an operation, or its cleaning.
+	Settled notify.Signal
 
 	ctx  context.Context // outlives clients
 	stop context.CancelCauseFunc
 	wg   sync.WaitGroup
 	bmcs map[string]BMC
 
-	mu      sync.Mutex
-	busy    map[string]*operation
-	running map[int64]*run
-}
-
-// operation is the one thing that a node is doing.
-type operation struct {
-	state      NodeState
-	what       string // completes "node-1 is busy with …"
-	deployment int64
+	mu       sync.Mutex
+	busy     map[string]*operation
+	running  map[int64]*run
+	cleaning map[string]*cleaning
 }
 
 // errShutdown ends work without recording an outcome, so that the next start resumes it.
 var errShutdown = errors.New("the server is shutting down")
 
+// ShuttingDown tells whether err only says that the Manager was closed.
+func ShuttingDown(err error) bool { return errors.Is(err, errShutdown) }
+
 // Start resumes whatever the last server left unfinished.
 func Start(c Config) (*Manager, error) {
-	m := &Manager{Config: c, bmcs: map[string]BMC{}, busy: map[string]*operation{}, running: map[int64]*run{}}
+	m := &Manager{Config: c, bmcs: map[string]BMC{}, busy: map[string]*operation{}, running: map[int64]*run{}, cleaning: map[string]*cleaning{}}
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	records, err := c.DB.Nodes()
 	if err != nil {
@@ -97,12 +98,17 @@ func Start(c Config) (*Manager, error) {
 		m.Close()
 		return nil, err
 	}
+	for _, n := range c.Site.Nodes {
+		m.startCleaning(n, records[n.Name])
+	}
 	return m, nil
 }
 
 // Close stops all work and waits for it.
 func (m *Manager) Close() {
+	m.mu.Lock() // nothing new starts after this
 	m.stop(errShutdown)
+	m.mu.Unlock()
 	m.wg.Wait()
 }
 
@@ -140,49 +146,6 @@ func Names(nodes []*site.Node) []string {
 		names[i] = n.Name
 	}
 	return names
-}
-
-// claim gives all the nodes to op, or none. The caller holds m.mu.
-func (m *Manager) claim(op *operation, nodes ...*site.Node) error {
-	var taken []string
-	var other *operation
-	for _, n := range nodes {
-		if busy := m.busy[n.Name]; busy != nil && (other == nil || other == busy) {
-			taken, other = append(taken, n.Name), busy
-		}
-	}
-	if other != nil && other.deployment != 0 {
-		return fault.Conflict.Errorf("%s: busy with deployment %d; wait for it, or run `deployer cancel %[2]d`", nodeset.Fold(taken), other.deployment)
-	} else if other != nil {
-		return fault.Conflict.Errorf("%s: busy with %s; try again when that is over", nodeset.Fold(taken), other.what)
-	}
-	for _, n := range nodes {
-		m.busy[n.Name] = op
-	}
-	return nil
-}
-
-func (m *Manager) release(nodes ...*site.Node) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, n := range nodes {
-		delete(m.busy, n.Name)
-	}
-}
-
-// exclusively runs work as the node's one operation.
-func (m *Manager) exclusively(n *site.Node, op *operation, work func() error) error {
-	m.mu.Lock()
-	err := m.claim(op, n)
-	m.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	defer m.release(n)
-	if err := work(); err != nil {
-		return fmt.Errorf("%s: %w", n.Name, err)
-	}
-	return nil
 }
 
 // endBoot makes the node's agent a stranger, also to the next server.

@@ -68,11 +68,10 @@ func (m *Manager) netboot(ctx context.Context, n *site.Node, begin stepFunc) (_ 
 	return boot, m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Boot = boot.ID })
 }
 
-// inspect asks the agent what the node holds, and returns the node's updated record.
-func (m *Manager) inspect(ctx context.Context, n *site.Node, boot *hub.Boot) (state.Node, error) {
-	record, err := m.DB.Node(n.Name)
-	if err != nil {
-		return record, err
+// planNode asks the agent what the node holds, and returns the node's updated record and what becomes of its disks.
+func (m *Manager) planNode(ctx context.Context, n *site.Node, boot *hub.Boot) (record state.Node, plan DiskPlan, err error) {
+	if record, err = m.DB.Node(n.Name); err != nil {
+		return record, plan, err
 	}
 	task := agentapi.Task{Inspect: &agentapi.Inspect{Known: record.Adopted, Patience: m.Site.Timeouts.Agent / 10}}
 	report, err := boot.Run(ctx, hub.Job{Task: task, Stall: m.Site.Timeouts.Agent})
@@ -80,8 +79,14 @@ func (m *Manager) inspect(ctx context.Context, n *site.Node, boot *hub.Boot) (st
 		err = errors.New("the agent reported no hardware")
 	}
 	if err != nil {
-		return record, fmt.Errorf("inspect: %w", err)
+		return record, plan, fmt.Errorf("inspect: %w", err)
 	}
 	record.Hardware = report.Hardware
-	return record, m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Hardware = report.Hardware })
+	if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Hardware = report.Hardware }); err != nil {
+		return record, plan, err
+	}
+	if plan, err = planDisks(record.Hardware.Disks, n.Disks); err != nil {
+		err = permanentf("inspect: %w", err)
+	}
+	return record, plan, err
 }

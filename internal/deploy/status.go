@@ -1,11 +1,6 @@
 package deploy
 
 import (
-	"cmp"
-	"context"
-	"net"
-
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 )
@@ -22,6 +17,8 @@ const (
 	Deploying   NodeState = "deploying"
 	Deployed    NodeState = "deployed"
 	Failed      NodeState = "failed"
+	Cleaning    NodeState = "cleaning"
+	Drained     NodeState = "drained"
 	Quarantined NodeState = "quarantined"
 )
 
@@ -30,29 +27,51 @@ type NodeStatus struct {
 	state.Node
 	State NodeState
 	// Active is the deployment that is working on it, if one is.
-	Active int64
+	Active   int64
+	ByAdmins bool           // that deployment is theirs
+	Progress *CleanProgress // while it is being cleaned
 }
 
-// Reason explains the states Failed and Quarantined.
-func (s NodeStatus) Reason() string { return cmp.Or(s.Quarantine, s.Problem) }
+// Reason explains the states Quarantined, Drained and Failed.
+func (s NodeStatus) Reason() string {
+	return map[NodeState]string{Quarantined: s.Quarantine, Drained: s.Drained, Failed: s.Problem}[s.State]
+}
+
+// Withheld says why the node cannot be promised to anyone for any time, if that is so.
+func (s NodeStatus) Withheld() string {
+	switch {
+	case s.Quarantine != "":
+		return "quarantined"
+	case s.Drained != "":
+		return "drained (" + s.Drained + ")"
+	case !s.Cleaning && (s.Holder == state.Admins || s.ByAdmins):
+		return "in use by the admins, until one runs `deployer nodes clean`"
+	}
+	return ""
+}
 
 // Status returns the status of each node, in order.
 func (m *Manager) Status(nodes []*site.Node) ([]NodeStatus, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	records, err := m.DB.Nodes()
 	if err != nil {
 		return nil, err
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	all := make([]NodeStatus, len(nodes))
 	for i, n := range nodes {
 		s := NodeStatus{Node: records[n.Name]}
 		s.Name = n.Name
 		switch op, boot := m.busy[n.Name], m.Hub.Current(n.Name); {
+		case m.cleaning[n.Name] != nil:
+			s.State, s.Progress = Cleaning, new(m.cleaning[n.Name].CleanProgress)
 		case op != nil && op.state != "":
 			s.State, s.Active = op.state, op.deployment
+			s.ByAdmins = m.running[op.deployment] != nil && m.running[op.deployment].Holder == state.Admins
 		case s.Quarantine != "":
 			s.State = Quarantined
+		case s.Drained != "":
+			s.State = Drained
 		case s.Problem != "":
 			s.State = Failed
 		case len(s.Adopted) == 0:
@@ -67,20 +86,4 @@ func (m *Manager) Status(nodes []*site.Node) ([]NodeStatus, error) {
 		all[i] = s
 	}
 	return all, nil
-}
-
-// DialSSH connects to the sshd of a node's system, and returns the host key that it must show.
-func (m *Manager) DialSSH(ctx context.Context, n *site.Node) (net.Conn, string, error) {
-	record, err := m.DB.Node(n.Name)
-	if err != nil {
-		return nil, "", err
-	}
-	if record.HostKey == "" {
-		return nil, "", fault.Conflict.Errorf("%s has no deployed system; run `deployer deploy` first", n.Name)
-	}
-	conn, err := m.Systems.Dial(ctx, n.IP)
-	if err != nil {
-		return nil, "", fault.Conflict.Errorf("%s does not answer SSH (%w); see `deployer power status -n %[1]s`", n.Name, err)
-	}
-	return conn, record.HostKey, nil
 }

@@ -31,6 +31,7 @@ type target struct {
 	*run
 	state.Target
 	node    *site.Node
+	ctx     context.Context // ends with the run, or when the node is seized
 	written atomic.Int64
 }
 
@@ -38,6 +39,8 @@ func (t *target) begin(step state.Step, message string) {
 	t.Step = step
 	t.record(t.Target, step, message)
 }
+
+func (t *target) progress(r agentapi.Report) { t.written.Store(r.Bytes) }
 
 func (t *target) deploy(ctx context.Context) {
 	defer t.m.release(t.node)
@@ -78,7 +81,11 @@ func (t *target) attempt(ctx context.Context) error {
 		return err
 	}
 	if record.Quarantine != "" {
-		return quarantined(t.node, record.Quarantine)
+		return quarantined(record.Quarantine)
+	}
+	mayAdopt := t.Holder == state.Admins
+	if len(record.Adopted) == 0 && !mayAdopt {
+		return permanentf("it was never adopted; an admin must run `deployer nodes adopt -n %s`", t.Node)
 	}
 	// A server that restarted may find the system written and on its way up.
 	if (t.Step == state.Kexec || t.Step == state.Reboot) && record.Deployment == t.ID && record.Boot == "" {
@@ -88,24 +95,33 @@ func (t *target) attempt(ctx context.Context) error {
 		return t.bootDisk(ctx, record.HostKey)
 	}
 
-	boot, err := t.m.reachAgent(ctx, t.node, t.begin)
+	// Neither an agent nor a disk passes from one holder to the next.
+	previous, reach := record.Holder, t.m.reachAgent
+	foreign := previous != state.Nobody && previous != t.Holder
+	if foreign {
+		reach = t.m.netboot
+	}
+	boot, err := reach(ctx, t.node, t.begin)
 	if err != nil {
 		return err
 	}
 	t.begin(state.Inspect, "the agent is up; looking at the disks")
-	if record, err = t.m.inspect(ctx, t.node, boot); err != nil {
-		return err
-	}
-	plan, err := planDisks(record.Hardware.Disks, t.node.Disks)
+	record, plan, err := t.m.planNode(ctx, t.node, boot)
 	if err != nil {
-		return permanentf("inspect: %w", err)
+		return err
 	}
 	rootSize, err := imaging.RootSize(t.image, plan.System.Size, t.node.RootSize)
 	if err != nil {
 		return permanentf("inspect: disk %s is too small: %w", plan.System, err)
 	}
-	if err := t.m.checkAdopted(t.node, record, plan); err != nil {
+	if err := t.m.checkAdopted(t.node, record, plan, mayAdopt); err != nil {
 		return fmt.Errorf("inspect: %w", err)
+	}
+	if foreign {
+		t.begin(state.Erase, "removing the previous system")
+		if _, err := t.m.erase(ctx, t.node, boot, plan, t.m.Site.Cleaning.Quick || !previous.Private(), nil); err != nil {
+			return err
+		}
 	}
 	hostKey, err := t.write(ctx, boot, plan, rootSize)
 	if err != nil {
@@ -128,14 +144,17 @@ func (t *target) write(ctx context.Context, boot *hub.Boot, plan DiskPlan, rootS
 	for _, d := range plan.Erase {
 		install.Wipe = append(install.Wipe, d.Name)
 	}
-	if err := t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Deployment, r.HostKey = 0, "" }); err != nil {
+	// From the first byte on, the node is this holder's.
+	if err := t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Holder, r.Deployment, r.HostKey = t.Holder, 0, "" }); err != nil {
 		return "", err
 	}
 	size, stored := t.image.Size()
 	t.written.Store(0)
 	t.begin(state.Write, fmt.Sprintf("writing %s (%s compressed) to %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(stored)), plan.System.Name))
-	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Install: install}, Image: t.image, Stall: t.m.Site.Timeouts.Stall, Progress: t.written.Store})
-	if err != nil {
+	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Install: install}, Image: t.image, Stall: t.m.Site.Timeouts.Stall, Progress: t.progress})
+	if errors.Is(err, hub.ErrStore) {
+		return "", permanentf("%w; build the environment again with --fresh", err)
+	} else if err != nil {
 		return "", err
 	}
 	// It goes into known_hosts files, so nothing but the key may come with it.

@@ -17,6 +17,8 @@ import (
 
 var (
 	errEnded = errors.New("this boot has ended")
+	// ErrStore fails a boot whose chunks the server cannot read.
+	ErrStore = errors.New("the server's image store is damaged")
 	// ErrTokenStolen fails a boot whose token was claimed with two keys.
 	ErrTokenStolen = errors.New("two different agents claimed this boot's token; something on the network may be posing as the node")
 )
@@ -127,9 +129,9 @@ func (b *Boot) Ping(ctx context.Context) error {
 // Job is a task and what goes with it.
 type Job struct {
 	Task     agentapi.Task
-	Image    *images.Manifest  // the only one that the agent may fetch, and only meanwhile
-	Stall    time.Duration     // how long the agent may go without progress
-	Progress func(bytes int64) // optional
+	Image    *images.Manifest      // the only one that the agent may fetch, and only meanwhile
+	Stall    time.Duration         // how long the agent may go without progress
+	Progress func(agentapi.Report) // optional
 }
 
 // Run has the agent carry out a job. However it returns, the agent is told to stop.
@@ -140,7 +142,7 @@ func (b *Boot) Run(ctx context.Context, job Job) (agentapi.Report, error) {
 	for report := (agentapi.Report{}); ; {
 		step, cancel := context.WithTimeoutCause(ctx, job.Stall, stalled)
 		err := b.await(step, func() bool {
-			if !b.report.Done && b.report.Bytes <= report.Bytes {
+			if !b.report.Done && b.report.Bytes == report.Bytes {
 				return false
 			}
 			report = b.report
@@ -151,7 +153,7 @@ func (b *Boot) Run(ctx context.Context, job Job) (agentapi.Report, error) {
 			return report, err
 		}
 		if job.Progress != nil {
-			job.Progress(report.Bytes)
+			job.Progress(report)
 		}
 		if report.Error != "" {
 			return report, errors.New(report.Error)

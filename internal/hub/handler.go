@@ -5,11 +5,7 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/deployer-hpc/deployer/images"
@@ -20,14 +16,14 @@ import (
 
 const maxMessage = 1 << 20
 
-// Handler serves agents. It must run behind the authority's ServerConfig.
+// Handler serves agents. It needs Listen and ConnContext.
 func (h *Hub) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+agentapi.PathEnrol, handler(h.enrol))
 	mux.Handle("GET "+agentapi.PathTask, h.certified(serveTask))
 	mux.Handle("POST "+agentapi.PathReport, h.certified(takeReport))
 	mux.Handle("GET "+agentapi.PathManifest, h.certified(serveManifest))
-	mux.Handle("GET "+agentapi.PathChunk, h.certified(h.serveChunk))
+	mux.Handle("GET "+agentapi.PathChunks, h.certified(h.serveChunks))
 	return http.MaxBytesHandler(mux, maxMessage)
 }
 
@@ -129,36 +125,4 @@ func serveManifest(b *Boot, w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return json.NewEncoder(w).Encode(m)
-}
-
-var chunkBuffers = sync.Pool{New: func() any { return new([256 << 10]byte) }}
-
-// serveChunk takes a position in the task's manifest rather than a digest, so no other image can be asked for.
-func (h *Hub) serveChunk(b *Boot, w http.ResponseWriter, r *http.Request) error {
-	query := r.URL.Query()
-	m, err := b.imageOf(query.Get("task"))
-	if err != nil {
-		return err
-	}
-	n, err := strconv.Atoi(query.Get("n"))
-	if err != nil || n < 0 || n >= len(m.Chunks) {
-		return fault.NotFound.Errorf("the image has no such chunk")
-	}
-	f, err := h.store.OpenChunk(m.Chunks[n].ID)
-	if err != nil {
-		return fmt.Errorf("the image store is damaged: %w", err)
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/zstd")
-	w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
-	buf := chunkBuffers.Get().(*[256 << 10]byte)
-	defer chunkBuffers.Put(buf)
-	// The wrappers hide ReadFrom and WriteTo, which would copy 32 KiB at a time.
-	// The agent notices a short body, and asks again.
-	_, _ = io.CopyBuffer(struct{ io.Writer }{w}, io.LimitReader(f, info.Size()), buf[:])
-	return nil
 }

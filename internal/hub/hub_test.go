@@ -68,10 +68,11 @@ nodes "n[1-2]" {
 	f := &fixture{site: must(site.Load(file)), pin: authority.Pin(), image: must(store.Import(t.Context(), bytes.NewReader(imagetest.System(t))))}
 	f.Hub = hub.New(f.site, authority, store)
 	server := httptest.NewUnstartedServer(f.Handler())
-	server.TLS = authority.ServerConfig()
-	server.StartTLS()
+	_ = server.Listener.Close()
+	server.Listener, server.Config.ConnContext = must(f.Listen("127.0.0.1:0")), hub.ConnContext
+	server.Start()
 	t.Cleanup(server.Close)
-	f.url = server.URL
+	f.url = "https://" + server.Listener.Addr().String()
 	return f
 }
 
@@ -158,7 +159,7 @@ func TestChunksGoOnlyToTheNodeThatIsWritingThem(t *testing.T) {
 	if _, body := f.get(writer, agentapi.PathTask); json.Unmarshal(body, &task) != nil {
 		t.Fatalf("task: %s", body)
 	}
-	chunk := agentapi.PathChunk + "?n=0&task=" + task.ID
+	chunk := agentapi.PathChunks + "?first=0&count=1&task=" + task.ID
 	_, stored := f.get(writer, chunk)
 	if _, err := f.image.Chunks[0].Decode(stored, make([]byte, images.MaxChunkSize)); err != nil {
 		t.Error(err)

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"golang.org/x/sys/unix"
 
@@ -61,11 +62,31 @@ const cacheTime = 30 * time.Second
 
 // ByUID returns the account with a user ID.
 func (d *Directory) ByUID(ctx context.Context, uid uint32) (User, error) {
-	return d.Lookup(ctx, strconv.FormatUint(uint64(uid), 10))
+	return d.lookup(ctx, strconv.FormatUint(uint64(uid), 10))
 }
 
-// Lookup returns the account with a name or a numeric ID. Root and the server's own account are admins.
-func (d *Directory) Lookup(ctx context.Context, key string) (User, error) {
+// ByName returns the account with exactly that name.
+func (d *Directory) ByName(ctx context.Context, name string) (User, error) {
+	if err := CheckName(name); err != nil {
+		return User{}, err
+	}
+	u, err := d.lookup(ctx, name)
+	if fault.KindOf(err) == fault.NotFound || err == nil && u.Name != name { // getent takes "0" for root
+		return User{}, fault.NotFound.Errorf("the server knows no user %q", name)
+	}
+	return u, err
+}
+
+// CheckName refuses what cannot be an account's name.
+func CheckName(name string) error {
+	if name == "" || len(name) > 256 || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(":,/", r) }) {
+		return fault.Invalid.Errorf("%.80q is not a user's name", name)
+	}
+	return nil
+}
+
+// lookup takes a name or a numeric ID. Root and the server's own account are admins.
+func (d *Directory) lookup(ctx context.Context, key string) (User, error) {
 	d.mu.Lock()
 	cached, ok := d.cache[key]
 	d.mu.Unlock()

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -58,17 +57,18 @@ type stored struct {
 	damage   int // the chunk to spoil, counted from 1
 }
 
-func (s stored) Fetch(_ context.Context, n int, buf *bytes.Buffer) error {
-	f, err := s.store.OpenChunk(s.manifest.Chunks[n].ID)
-	if err != nil {
-		return err
+func (s stored) Fetch(_ context.Context, first, count int, buf *bytes.Buffer) error {
+	for i, c := range s.manifest.Chunks[first : first+count] {
+		data := make([]byte, c.Stored.Size)
+		if err := s.store.ReadChunk(c.ID, data); err != nil {
+			return err
+		}
+		if first+i+1 == s.damage {
+			data[len(data)/2] ^= 1
+		}
+		buf.Write(data)
 	}
-	defer f.Close()
-	_, err = io.Copy(buf, f)
-	if n+1 == s.damage {
-		buf.Bytes()[buf.Len()/2] ^= 1
-	}
-	return err
+	return nil
 }
 
 func store(t rapid.TB, dir string, tar []byte) stored {

@@ -2,7 +2,9 @@ package imaging
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -10,14 +12,16 @@ import (
 
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/images/ext4"
 )
 
 // Source supplies an image's chunks.
 type Source interface {
-	// Fetch appends the stored form of the manifest's chunk number n to buf.
-	Fetch(ctx context.Context, n int, buf *bytes.Buffer) error
+	// Fetch appends to buf the stored forms of count of the manifest's chunks, from number first on.
+	Fetch(ctx context.Context, first, count int, buf *bytes.Buffer) error
 }
 
 // Image is what to write.
@@ -45,50 +49,81 @@ func (d *Disk) Write(ctx context.Context, img Image) (uuid.UUID, error) {
 	return id, img.Manifest.Layout.Seal(root, root.size, id, time.Now())
 }
 
-// Workers is how many chunks are in flight at once. Each takes about 2 MiB.
+// Workers is how many batches are in flight at once. Each takes up to 6 MiB.
 func Workers() int { return min(max(2*runtime.NumCPU(), 6), 16) }
 
+// batchSize is the most that is fetched with one request, and written with about one. It is the size of a huge page.
+const batchSize = 2 * mib
+
+// batch is some consecutive chunks.
+type batch struct {
+	first  int
+	chunks []images.Chunk
+}
+
+func batches(chunks []images.Chunk) chan batch {
+	all := make(chan batch, len(chunks))
+	defer close(all)
+	for first := 0; first < len(chunks); {
+		end, size := first+1, chunks[first].Size()
+		for ; end < len(chunks) && size+chunks[end].Size() <= batchSize; end++ {
+			size += chunks[end].Size()
+		}
+		all <- batch{first, chunks[first:end]}
+		first = end
+	}
+	return all
+}
+
 func (p partition) writeChunks(ctx context.Context, img Image) error {
-	var next atomic.Int64
+	todo := batches(img.Manifest.Chunks)
 	g, ctx := errgroup.WithContext(ctx)
 	for range Workers() {
 		g.Go(func() error {
-			var stored bytes.Buffer
-			buf := alignedBuffer(images.MaxChunkSize + 4096)
-			for ctx.Err() == nil {
-				n := int(next.Add(1) - 1)
-				if n >= len(img.Manifest.Chunks) {
-					return nil
-				}
+			// A huge page goes to the disk as one segment, rather than 512.
+			buf, err := unix.Mmap(-1, 0, batchSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+			if err != nil {
+				return err
+			}
+			defer unix.Munmap(buf)
+			_ = unix.Madvise(buf, unix.MADV_HUGEPAGE)
+			stored := bytes.NewBuffer(make([]byte, 0, batchSize+batchSize/64))
+			for b := range todo {
 				stored.Reset()
-				if err := img.Source.Fetch(ctx, n, &stored); err != nil {
+				if err := cmp.Or(ctx.Err(), img.Source.Fetch(ctx, b.first, len(b.chunks), stored)); err != nil {
 					return err
 				}
-				chunk := img.Manifest.Chunks[n]
-				data, err := chunk.Decode(stored.Bytes(), buf)
+				written, err := p.writeBatch(b.chunks, stored, buf)
 				if err != nil {
 					return err
 				}
-				if err := p.writeChunk(chunk, data); err != nil {
-					return err
-				}
-				img.Written.Add(int64(len(data)))
+				img.Written.Add(written)
 			}
-			return ctx.Err()
+			return nil
 		})
 	}
 	return g.Wait()
 }
 
-func (p partition) writeChunk(c images.Chunk, data []byte) error {
-	for _, e := range c.Extents {
-		if e.Offset()+e.Size() > p.size {
-			return fmt.Errorf("chunk %.12s lies outside the partition", c.ID)
+func (p partition) writeBatch(chunks []images.Chunk, stored *bytes.Buffer, buf []byte) (size int64, _ error) {
+	var extents []ext4.Extent
+	for _, c := range chunks {
+		if _, err := c.Decode(stored.Next(int(c.Stored.Size)), buf[size:]); err != nil {
+			return 0, err
 		}
-		if _, err := p.disk.direct.WriteAt(data[:e.Size()], p.start+e.Offset()); err != nil {
-			return err
+		size += c.Size()
+		for _, e := range c.Extents {
+			extents = ext4.Append(extents, e)
 		}
-		data = data[e.Size():]
 	}
-	return nil
+	for _, e := range extents {
+		if e.Offset()+e.Size() > p.size {
+			return 0, errors.New("the image reaches outside the partition")
+		}
+		if _, err := p.disk.direct.WriteAt(buf[:e.Size()], p.start+e.Offset()); err != nil {
+			return 0, err
+		}
+		buf = buf[e.Size():]
+	}
+	return size, nil
 }

@@ -67,10 +67,40 @@ func (s *Setup) Command(ctx context.Context, program, node string, args ...strin
 	return cmd
 }
 
+// CopyTo returns a command that copies local files and directories to a path on a node.
+func (s *Setup) CopyTo(ctx context.Context, node string, sources []string, path string) *exec.Cmd {
+	args := []string{"-rp", "--"}
+	for _, source := range sources {
+		args = append(args, local(source))
+	}
+	return s.Command(ctx, "scp", node, append(args, node+":"+path)...)
+}
+
+// CopyFrom returns a command that copies paths on a node to a local one.
+func (s *Setup) CopyFrom(ctx context.Context, node string, paths []string, destination string) *exec.Cmd {
+	args := []string{"-rp", "--"}
+	for _, path := range paths {
+		args = append(args, node+":"+path)
+	}
+	return s.Command(ctx, "scp", node, append(args, local(destination))...)
+}
+
+// local keeps scp from taking what comes before a colon for a host.
+func local(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return "./" + path
+}
+
 // Proxy is the ProxyCommand. It saves the node's current host key before it
 // passes on the first byte, which is before ssh reads that file.
 func Proxy(ctx context.Context, server *client.Client, node string, in io.Reader, out io.Writer) error {
-	tunnel, hostKey, err := server.SSH(ctx, node)
+	_, key, err := identityFile()
+	if err != nil {
+		return err
+	}
+	tunnel, hostKey, err := server.SSH(ctx, node, key)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package openssh
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"os/exec"
@@ -18,6 +19,9 @@ type Outcome struct {
 	Stderr string `json:"stderr"`
 }
 
+// DefaultFanout is how many nodes are worked on at a time.
+const DefaultFanout = 64
+
 // Parallel runs a command for each of many nodes.
 type Parallel struct {
 	Fanout int
@@ -32,7 +36,7 @@ func (p Parallel) Run(nodes []string, command func(node string) *exec.Cmd) ([]Ou
 		mu       sync.Mutex
 		outcomes = make([]Outcome, len(nodes))
 	)
-	g.SetLimit(max(p.Fanout, 1))
+	g.SetLimit(cmp.Or(max(p.Fanout, 0), DefaultFanout))
 	for i, node := range nodes {
 		g.Go(func() error {
 			stdout := &labelled{mu: &mu, to: p.Stdout, label: node + ": "}

@@ -114,17 +114,11 @@ func List(ctx context.Context, server *client.Client) ([]api.Version, error) {
 		if slices.ContainsFunc(versions, func(v api.Version) bool { return v.Name == name && v.Shipped }) {
 			continue
 		}
-		text, _ := environments.ShippedSource(name)
-		s, err := parse(name+".hcl", text)
+		env, err := environments.EvaluateShipped(name)
 		if err != nil {
 			return nil, err
 		}
-		env, err := s.Evaluate(nil)
-		if err != nil {
-			return nil, err
-		}
-		s.Shipped = true
-		versions = append(versions, api.Version{Definition: s.define(env, nil)})
+		versions = append(versions, api.Version{Definition: api.Definition{Name: name, Description: env.Description, Settings: env.Settings, Shipped: true}})
 	}
 	return versions, nil
 }

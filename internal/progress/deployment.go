@@ -29,10 +29,10 @@ func Follow(ctx context.Context, server *client.Client, id int64, since time.Tim
 		}); err != nil {
 			return api.Deployment{}, err
 		}
-		return patiently(ctx, fetch)
+		return client.Patiently(ctx, fetch)
 	}
 	for {
-		d, err := patiently(ctx, fetch)
+		d, err := client.Patiently(ctx, fetch)
 		if err != nil {
 			return d, err
 		}
@@ -50,7 +50,7 @@ func PrintLog(ctx context.Context, server *client.Client, id int64, follow bool,
 		fetch := func() (api.Log, error) { return server.Log(ctx, id, after, follow) }
 		log, err := fetch()
 		if follow && errors.Is(err, client.ErrUnreachable) {
-			log, err = patiently(ctx, fetch)
+			log, err = client.Patiently(ctx, fetch)
 		}
 		if err != nil {
 			return err
@@ -61,16 +61,6 @@ func PrintLog(ctx context.Context, server *client.Client, id int64, follow bool,
 		}
 		if log.End || !follow && len(log.Events) == 0 {
 			return nil
-		}
-	}
-}
-
-// patiently sits out a restart of the server, which a deployment survives.
-func patiently[T any](ctx context.Context, fetch func() (T, error)) (T, error) {
-	for start := time.Now(); ; time.Sleep(500 * time.Millisecond) {
-		value, err := fetch()
-		if !errors.Is(err, client.ErrUnreachable) || time.Since(start) > 2*time.Minute || ctx.Err() != nil {
-			return value, err
 		}
 	}
 }

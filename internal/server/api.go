@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"net"
 	"net/http"
 	"strings"
 
@@ -11,7 +10,7 @@ import (
 
 	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/fault"
-	"github.com/deployer-hpc/deployer/internal/identity"
+	"github.com/deployer-hpc/deployer/internal/state"
 )
 
 // maxRequest bounds every request body but an image's.
@@ -33,9 +32,13 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "GET /info", "info", s.info)
 
 	route(r, "GET /nodes", "list-nodes", s.listNodes)
+	route(r, "GET /rights", "check-rights", s.checkRights)
 	route(r, "POST /power", "power", s.power)
-	route(r, "POST /surveys", "survey", s.survey)
-	route(r, "POST /adoptions", "adopt", s.adopt)
+	route(r, "POST /surveys", "survey", forAdmins(s.survey))
+	route(r, "POST /adoptions", "adopt", forAdmins(s.adopt))
+	route(r, "POST /clean", "clean", forAdmins(s.clean))
+	route(r, "POST /drain", "drain", forAdmins(s.drain))
+	route(r, "POST /resume", "resume", forAdmins(s.resume))
 	route(r, "GET /nodes/{node}/ssh", "ssh", s.tunnel)
 
 	route(r, "GET /images", "find-image", s.findImage)
@@ -50,25 +53,45 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "GET /deployments/{id}/log", "deployment-log", s.deploymentLog)
 	route(r, "POST /deployments/{id}/retry", "retry", s.retry)
 	route(r, "POST /deployments/{id}/cancel", "cancel", s.cancel)
+
+	route(r, "POST /reservations", "reserve", s.reserve)
+	route(r, "GET /reservations", "list-reservations", s.listReservations)
+	route(r, "GET /reservations/{id}", "get-reservation", s.getReservation)
+	route(r, "POST /reservations/{id}/extend", "extend", s.extend)
+	route(r, "POST /reservations/{id}/release", "release", s.release)
+
+	route(r, "POST /schedulers/{kind}/start", "job-start", s.jobStart)
+	route(r, "POST /schedulers/{kind}/end", "job-end", s.jobEnd)
+	route(r, "GET /schedulers/{kind}/stamp", "poll-stamp", s.pollStamp)
+	route(r, "POST /schedulers/{kind}/report", "poll-report", s.pollReport)
+	route(r, "GET /schedulers/{kind}/reservation", "job-reservation", s.jobReservation)
+
+	route(r, "POST /tokens", "create-token", s.createToken)
+	route(r, "GET /tokens", "list-tokens", s.listTokens)
+	route(r, "POST /tokens/{id}/revoke", "revoke-token", s.revokeToken)
+	route(r, "GET /audit", "audit", s.listActions)
+	route(r, "GET /usage", "usage", s.usage)
+	s.API = r.OpenAPI()
 	return mux
 }
 
 // call is a request and who made it.
 type call struct {
 	context.Context
-	user identity.User
+	caller
+	action *state.Action // for the audit log
 }
 
 // body is an input or output that is only a body.
 type body[T any] struct{ Body T }
 
-type userKey struct{}
-
-func route[In, Out any](r router, pattern, id string, handle func(call, *In) (Out, error)) {
+func route[In, Out any](r router, pattern, id string, handle func(*call, *In) (Out, error)) {
 	method, path, _ := strings.Cut(pattern, " ")
 	op := huma.Operation{OperationID: id, Method: method, Path: "/v1" + path, MaxBodyBytes: maxRequest}
 	huma.Register(r, op, func(ctx context.Context, in *In) (*body[Out], error) {
-		out, err := handle(call{ctx, ctx.Value(userKey{}).(identity.User)}, in)
+		c := &call{Context: ctx, caller: ctx.Value(callerKey{}).(caller)}
+		out, err := handle(c, in)
+		r.server.audit(c, id, err)
 		if err != nil {
 			if fault.KindOf(err) == fault.Internal && ctx.Err() == nil {
 				r.server.log.Error("request failed", "operation", id, "error", err)
@@ -79,28 +102,7 @@ func route[In, Out any](r router, pattern, id string, handle func(call, *In) (Ou
 	})
 }
 
-func (r router) authenticate(ctx huma.Context, next func(huma.Context)) {
-	user, err := r.server.caller(ctx.Context())
-	if err != nil {
-		_ = huma.WriteErr(r, ctx, http.StatusForbidden, err.Error())
-		return
-	}
-	next(huma.WithValue(ctx, userKey{}, user))
-}
-
-func (s *Server) caller(ctx context.Context) (identity.User, error) {
-	uid, err := identity.PeerUID(ctx.Value(connKey{}).(*net.UnixConn))
-	if err != nil {
-		return identity.User{}, err
-	}
-	user, err := s.users.ByUID(ctx, uid)
-	if err == nil && !user.Admin {
-		err = fault.Forbidden.Errorf("%s is not an admin of this site; see admins and admin_group in the site file", user.Name)
-	}
-	return user, err
-}
-
-func (s *Server) info(c call, _ *struct{}) (api.Info, error) {
+func (s *Server) info(c *call, _ *struct{}) (api.Info, error) {
 	return api.Info{
 		User: c.user.Name, Admin: c.user.Admin,
 		DebianMirror: s.site.Mirrors.Debian, DebianSecurityMirror: s.site.Mirrors.DebianSecurity,

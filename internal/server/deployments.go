@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,62 +17,81 @@ type ByID struct {
 	ID int64 `path:"id"`
 }
 
-func (s *Server) deploy(c call, in *body[api.DeployRequest]) (api.Deployment, error) {
-	r := in.Body
-	nodes, err := s.manager.Resolve(r.Nodes)
-	if err != nil {
-		return api.Deployment{}, err
-	}
+// plan turns a request into a deployment that lacks only its nodes and their holder.
+func (s *Server) plan(c *call, r api.DeployRequest) (state.Deployment, error) {
 	v, err := s.catalog.Resolve(c.user, r.Environment)
-	if err != nil {
-		return api.Deployment{}, err
-	}
-	id, err := s.manager.Deploy(state.Deployment{
-		Owner: c.user.Name, Version: v.ID, Vars: r.Vars, Settings: r.Settings, Keys: r.Keys, MinNodes: r.MinNodes,
-	}, nodes)
-	if err != nil {
-		return api.Deployment{}, err
-	}
-	return s.getDeployment(c, &ByID{id})
+	return state.Deployment{Owner: c.user.Name, Version: v.ID, Vars: r.Vars, Settings: r.Settings, Keys: r.Keys, MinNodes: r.MinNodes}, err
 }
 
-func (s *Server) retry(c call, in *struct {
+func (s *Server) deploy(c *call, in *body[api.DeployRequest]) (api.Deployment, error) {
+	nodes, err := s.target(c, in.Body.Nodes, "")
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	plan, err := s.plan(c, in.Body)
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	id, err := s.reservations.Deploy(c.user, plan, nodes)
+	return s.actedOn(c, id, err)
+}
+
+// actedOn answers a call that changed a deployment.
+func (s *Server) actedOn(c *call, id int64, err error) (api.Deployment, error) {
+	if err != nil {
+		return api.Deployment{}, err
+	}
+	view, err := s.getDeployment(c, &ByID{id})
+	c.note(nodeset.Fold(convert(view.Nodes, func(t api.Target) string { return t.Node })), fmt.Sprintf("deployment %d, %s", id, view.Environment))
+	return view, err
+}
+
+func (s *Server) retry(c *call, in *struct {
 	ByID
 	Body api.RetryRequest
 }) (api.Deployment, error) {
-	if err := s.manager.Retry(in.ID, in.Body.MinNodes); err != nil {
-		return api.Deployment{}, err
-	}
-	return s.getDeployment(c, &in.ByID)
-}
-
-func (s *Server) cancel(c call, in *ByID) (api.Deployment, error) {
-	if _, err := s.db.Deployment(in.ID); err != nil {
-		return api.Deployment{}, err
-	}
-	if err := s.manager.Cancel(c, in.ID); err != nil {
-		return api.Deployment{}, err
-	}
-	return s.getDeployment(c, in)
-}
-
-func (s *Server) getDeployment(_ call, in *ByID) (api.Deployment, error) {
 	d, err := s.db.Deployment(in.ID)
+	if err == nil {
+		err = s.reservations.Retry(c.user, d, in.Body.MinNodes)
+	}
+	return s.actedOn(c, in.ID, err)
+}
+
+func (s *Server) cancel(c *call, in *ByID) (api.Deployment, error) {
+	d, err := s.db.Deployment(in.ID)
+	if err == nil {
+		err = s.reservations.Cancel(c, c.user, d)
+	}
+	return s.actedOn(c, in.ID, err)
+}
+
+// watch returns a deployment that the caller may see.
+func (s *Server) watch(c *call, id int64) (state.Deployment, error) {
+	d, err := s.db.Deployment(id)
+	if err != nil {
+		return d, err
+	}
+	return d, s.reservations.MayWatch(c.user, d)
+}
+
+func (s *Server) getDeployment(c *call, in *ByID) (api.Deployment, error) {
+	d, err := s.watch(c, in.ID)
 	if err != nil {
 		return api.Deployment{}, err
 	}
 	return s.deploymentView(d)
 }
 
-func (s *Server) listDeployments(c call, in *struct {
+func (s *Server) listDeployments(c *call, in *struct {
 	All   bool `query:"all"`
 	Limit int  `query:"limit" default:"20" minimum:"1" maximum:"1000"`
 }) ([]api.Deployment, error) {
 	owner := c.user.Name
-	if in.All {
+	if in.All && c.user.Admin {
 		owner = ""
 	}
 	recent, err := s.db.RecentDeployments(owner, in.Limit)
+	recent = slices.DeleteFunc(recent, func(d state.Deployment) bool { return s.reservations.MayWatch(c.user, d) != nil })
 	views := make([]api.Deployment, len(recent))
 	for i := 0; i < len(recent) && err == nil; i++ {
 		views[i], err = s.deploymentView(recent[i])
@@ -121,7 +141,7 @@ func (s *Server) deploymentView(d state.Deployment) (api.Deployment, error) {
 // longPoll is the longest that a request waits for news.
 const longPoll = 30 * time.Second
 
-func (s *Server) deploymentLog(c call, in *struct {
+func (s *Server) deploymentLog(c *call, in *struct {
 	ByID
 	After int64 `query:"after"`
 	Wait  bool  `query:"wait"`
@@ -131,7 +151,7 @@ func (s *Server) deploymentLog(c call, in *struct {
 	defer cancel()
 	_ = s.manager.Changed.Until(ctx, func() bool {
 		var d state.Deployment
-		if d, err = s.db.Deployment(in.ID); err != nil {
+		if d, err = s.watch(c, in.ID); err != nil {
 			return true
 		}
 		var events []state.Event

@@ -19,7 +19,7 @@ func imageView(m *images.Manifest, err error) (api.Image, error) {
 	return api.Image{Digest: m.Digest, Kernel: m.System.KernelVersion, Size: size, Stored: stored}, nil
 }
 
-func (s *Server) findImage(c call, in *struct {
+func (s *Server) findImage(c *call, in *struct {
 	Recipe string `query:"recipe"`
 	Digest string `query:"digest"`
 }) (api.Image, error) {
@@ -37,8 +37,10 @@ func (u *upload) Resolve(ctx huma.Context) []error {
 	return nil
 }
 
-func (s *Server) uploadImage(c call, in *upload) (api.Image, error) {
-	return imageView(s.catalog.Upload(c, c.user, in.Recipe, in.tar))
+func (s *Server) uploadImage(c *call, in *upload) (api.Image, error) {
+	image, err := imageView(s.catalog.Upload(c, c.user, in.Recipe, in.tar))
+	c.note("", image.Digest)
+	return image, err
 }
 
 func versionView(v state.Version) api.Version {
@@ -50,19 +52,19 @@ func versionView(v state.Version) api.Version {
 	}
 }
 
-func (s *Server) listVersions(c call, _ *struct{}) ([]api.Version, error) {
+func (s *Server) listVersions(c *call, _ *struct{}) ([]api.Version, error) {
 	versions, err := s.catalog.Versions(c.user)
 	return convert(versions, versionView), err
 }
 
-func (s *Server) getVersion(c call, in *struct {
+func (s *Server) getVersion(c *call, in *struct {
 	Ref string `query:"ref" required:"true"`
 }) (api.Version, error) {
 	v, err := s.catalog.Resolve(c.user, in.Ref)
 	return versionView(v), err
 }
 
-func (s *Server) register(c call, in *body[api.Definition]) (api.Version, error) {
+func (s *Server) register(c *call, in *body[api.Definition]) (api.Version, error) {
 	d := in.Body
 	v, err := s.catalog.Register(c.user, state.Version{
 		Name: d.Name, Description: d.Description, Image: d.Image, Source: d.Source, Vars: d.Vars, Settings: d.Settings, Shipped: d.Shipped,

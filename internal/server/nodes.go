@@ -2,14 +2,7 @@ package server
 
 import (
 	"cmp"
-	"context"
-	"fmt"
-	"io"
-	"net"
-	"net/http"
 
-	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
@@ -17,46 +10,90 @@ import (
 	"github.com/deployer-hpc/deployer/internal/catalog"
 	"github.com/deployer-hpc/deployer/internal/deploy"
 	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
+	"github.com/deployer-hpc/deployer/internal/where"
 )
 
-func (s *Server) listNodes(_ call, in *struct {
-	Nodes string `query:"nodes"`
-}) (_ []api.Node, err error) {
-	nodes := s.site.Nodes
-	if in.Nodes != "" {
-		if nodes, err = s.manager.Resolve(in.Nodes); err != nil {
-			return nil, err
-		}
+func (s *Server) nodesOrAll(set string) ([]*site.Node, error) {
+	if set == "" {
+		return s.site.Nodes, nil
 	}
+	return s.manager.Resolve(set)
+}
+
+// target resolves the nodes that a call acts on, and has the call audited.
+func (s *Server) target(c *call, set, detail string) ([]*site.Node, error) {
+	nodes, err := s.manager.Resolve(set)
+	if err == nil {
+		c.note(nodeset.Fold(deploy.Names(nodes)), detail)
+	}
+	return nodes, err
+}
+
+func (s *Server) listNodes(c *call, in *struct {
+	Nodes string `query:"nodes"`
+	Where string `query:"where"`
+}) ([]api.Node, error) {
+	nodes, err := s.nodesOrAll(in.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	holders := s.reservations.Holders()
 	statuses, err := s.manager.Status(nodes)
 	if err != nil {
 		return nil, err
 	}
+	views, properties := make([]api.Node, len(nodes)), make([]where.Properties, len(nodes))
 	environments := map[int64]string{0: ""}
-	out := make([]api.Node, len(nodes))
 	for i, status := range statuses {
-		id := cmp.Or(status.Active, status.Deployment)
-		if _, known := environments[id]; !known {
-			d, err := s.db.Deployment(id)
-			if err != nil {
+		properties[i] = where.Of(nodes[i], status.Hardware)
+		view := nodeView(nodes[i], status, properties[i])
+		r, reserved := holders[status.Name]
+		if reserved {
+			view.Holder, view.Reservation, view.Until = r.Owner, r.ID, r.End
+		}
+		switch {
+		case c.user.Admin || reserved && r.Phase == state.Active && r.Includes(c.user.Name):
+			view.Deployment, view.Reason = cmp.Or(status.Active, status.Deployment), status.Reason()
+		case reserved: // what a holder does is their own business
+			view.State = "reserved"
+		case status.State != deploy.Failed:
+			view.Reason = status.Reason()
+		}
+		if _, known := environments[view.Deployment]; !known {
+			if environments[view.Deployment], err = s.environmentOf(view.Deployment); err != nil {
 				return nil, err
 			}
-			v, err := s.db.Version(d.Version)
-			if err != nil {
-				return nil, err
-			}
-			environments[id] = catalog.Ref(v)
 		}
-		out[i] = api.Node{Name: status.Name, Address: nodes[i].IP.String(), State: string(status.State), Deployment: id, Environment: environments[id]}
-		if status.State == deploy.Failed || status.State == deploy.Quarantined {
-			out[i].Reason = status.Reason()
-		}
-		if hw := status.Hardware; hw != nil {
-			out[i].CPUModel, out[i].Cores, out[i].Memory = deploy.Printable(hw.CPUModel), hw.Cores, hw.Memory
-		}
+		view.Environment = environments[view.Deployment]
+		views[i] = view
 	}
-	return out, nil
+	return where.Filter(in.Where, views, properties)
+}
+
+func nodeView(n *site.Node, status deploy.NodeStatus, properties where.Properties) api.Node {
+	view := api.Node{Name: n.Name, Address: n.IP.String(), State: string(status.State), Properties: map[string]string{}, CleanSeconds: status.CleanTime.Seconds()}
+	for name, value := range properties {
+		view.Properties[name] = deploy.Printable(where.Text(value))
+	}
+	if !status.Cleaning && (status.Holder == state.Admins || status.ByAdmins) {
+		view.Holder = api.AdminsHolder
+	}
+	if p := status.Progress; p != nil {
+		view.Cleaning, view.Until = &api.Cleaning{Step: p.Step, Method: p.Method}, p.Until
+	}
+	return view
+}
+
+func (s *Server) environmentOf(deployment int64) (string, error) {
+	d, err := s.db.Deployment(deployment)
+	if err != nil {
+		return "", err
+	}
+	v, err := s.db.Version(d.Version)
+	return catalog.Ref(v), err
 }
 
 // onEach works on many nodes at once, and returns what came of each, in order.
@@ -81,12 +118,32 @@ func result(node, value string, err error) api.Result {
 	return api.Result{Node: node, Value: value}
 }
 
-func (s *Server) power(c call, in *body[api.PowerRequest]) ([]api.Result, error) {
-	nodes, err := s.manager.Resolve(in.Body.Nodes)
+func (s *Server) checkRights(c *call, in *struct {
+	Nodes string `query:"nodes" required:"true"`
+}) (granted struct{}, _ error) {
+	nodes, err := s.manager.Resolve(in.Nodes)
+	if err == nil {
+		_, err = s.reservations.Rights(c.user, nodes...)
+	}
+	return granted, err
+}
+
+func (s *Server) power(c *call, in *body[api.PowerRequest]) ([]api.Result, error) {
+	nodes, err := s.target(c, in.Body.Nodes, in.Body.Action)
 	if err != nil {
 		return nil, err
 	}
+	rights, err := s.reservations.Rights(c.user, nodes...)
+	if err != nil {
+		return nil, err
+	}
+	if in.Body.Action == "status" {
+		c.action = nil
+	}
 	return onEach(nodes, func(n *site.Node) api.Result {
+		if rights[n].Err() != nil {
+			return api.Result{Node: n.Name, Error: "the reservation has ended"}
+		}
 		switch action := in.Body.Action; action {
 		case "status":
 			power, err := s.manager.PowerState(c, n)
@@ -99,12 +156,16 @@ func (s *Server) power(c call, in *body[api.PowerRequest]) ([]api.Result, error)
 	}), nil
 }
 
-func (s *Server) survey(c call, in *body[api.NodeSet]) ([]api.Survey, error) {
-	nodes, err := s.manager.Resolve(in.Body.Nodes)
+func (s *Server) survey(c *call, in *body[api.NodeSet]) ([]api.Survey, error) {
+	nodes, err := s.target(c, in.Body.Nodes, "")
 	if err != nil {
 		return nil, err
 	}
+	holders := s.reservations.Holders()
 	return onEach(nodes, func(n *site.Node) api.Survey {
+		if r, reserved := holders[n.Name]; reserved {
+			return api.Survey{Node: n.Name, Error: "it is held by " + r.Owner + ", and looking at its disks would restart it"}
+		}
 		plan, err := s.manager.Survey(c, n)
 		if err != nil {
 			return api.Survey{Node: n.Name, Error: deploy.Printable(err.Error())}
@@ -133,7 +194,9 @@ func (s *Server) node(name string) (*site.Node, error) {
 	return nodes[0], nil
 }
 
-func (s *Server) adopt(_ call, in *body[[]api.Survey]) ([]api.Result, error) {
+func (s *Server) adopt(c *call, in *body[[]api.Survey]) ([]api.Result, error) {
+	var adopted []string
+	defer func() { c.note(nodeset.Fold(adopted), "") }()
 	return convert(in.Body, func(survey api.Survey) api.Result {
 		var written []string
 		for _, d := range survey.Disks {
@@ -145,44 +208,24 @@ func (s *Server) adopt(_ call, in *body[[]api.Survey]) ([]api.Result, error) {
 		if err == nil {
 			err = s.manager.Adopt(n, written)
 		}
+		if err == nil {
+			adopted = append(adopted, n.Name)
+		}
 		return result(survey.Node, "adopted", err)
 	}), nil
 }
 
-// tunnel joins the caller to a node's sshd, so that clients need no route to the nodes. The session stays encrypted end to end.
-func (s *Server) tunnel(c call, in *struct {
-	Node string `path:"node"`
-}) (func(huma.Context), error) {
-	n, err := s.node(in.Node)
-	if err != nil {
-		return nil, err
-	}
-	sshd, hostKey, err := s.manager.DialSSH(c, n)
-	if err != nil {
-		return nil, err
-	}
-	return func(ctx huma.Context) {
-		defer sshd.Close()
-		_, w := humago.Unwrap(ctx)
-		caller, buffered, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			return
-		}
-		defer caller.Close()
-		_, _ = fmt.Fprintf(caller, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: ssh\r\n%s: %s\r\n\r\n", api.HostKeyHeader, hostKey)
-		splice(c, caller, buffered, sshd)
-	}, nil
+func (s *Server) clean(c *call, in *body[api.NodeSet]) ([]api.Result, error) {
+	nodes, err := s.target(c, in.Body.Nodes, "")
+	return convert(nodes, func(n *site.Node) api.Result { return result(n.Name, "cleaning", s.reservations.Clean(n)) }), err
 }
 
-// splice copies both ways until either side, or ctx, ends.
-func splice(ctx context.Context, toCaller io.Writer, fromCaller io.Reader, node net.Conn) {
-	ctx, done := context.WithCancel(ctx)
-	defer done()
-	pipe := func(dst io.Writer, src io.Reader) {
-		_, _ = io.Copy(dst, src)
-		done()
-	}
-	go pipe(node, fromCaller)
-	go pipe(toCaller, node)
-	<-ctx.Done()
+func (s *Server) drain(c *call, in *body[api.DrainRequest]) ([]api.Result, error) {
+	nodes, err := s.target(c, in.Body.Nodes, deploy.Printable(in.Body.Reason))
+	return convert(nodes, func(n *site.Node) api.Result { return result(n.Name, "drained", s.manager.Drain(n, in.Body.Reason)) }), err
+}
+
+func (s *Server) resume(c *call, in *body[api.NodeSet]) ([]api.Result, error) {
+	nodes, err := s.target(c, in.Body.Nodes, "")
+	return convert(nodes, func(n *site.Node) api.Result { return result(n.Name, "resumed", s.manager.Drain(n, "")) }), err
 }

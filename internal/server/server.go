@@ -3,17 +3,14 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
-	"net/netip"
 	"os"
 	"path/filepath"
-	"time"
 
+	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
@@ -24,10 +21,10 @@ import (
 	"github.com/deployer-hpc/deployer/internal/identity"
 	"github.com/deployer-hpc/deployer/internal/pki"
 	"github.com/deployer-hpc/deployer/internal/remote"
+	"github.com/deployer-hpc/deployer/internal/reservation"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 	"github.com/deployer-hpc/deployer/ipmi"
-	"github.com/deployer-hpc/deployer/pxe"
 )
 
 // Options configures a server.
@@ -37,21 +34,27 @@ type Options struct {
 	// BMC and Systems replace IPMI and SSH where there is no hardware.
 	BMC     func(*site.Node) deploy.BMC
 	Systems deploy.Systems
+	// Converter is a command that runs images.Convert. Without one, uploads are converted in this process.
+	Converter []string
 }
 
 // Server holds a site's state and listeners.
 type Server struct {
 	// Hub is where nodes that have no firmware can ask what to boot.
 	Hub *hub.Hub
+	// API describes every operation.
+	API *huma.OpenAPI
 
-	site     *site.Site
-	log      *slog.Logger
-	db       *state.DB
-	catalog  catalog.Catalog
-	users    *identity.Directory
-	manager  *deploy.Manager
-	services []func(context.Context) error
-	closers  []func() error
+	site         *site.Site
+	log          *slog.Logger
+	db           *state.DB
+	catalog      *catalog.Catalog
+	users        *identity.Directory
+	manager      *deploy.Manager
+	reservations *reservation.Service
+	pin          string
+	services     []func(context.Context) error
+	closers      []func() error
 }
 
 // Open loads the state and binds every port, so that all that can be wrong is known before any node is touched.
@@ -73,7 +76,8 @@ func Open(o Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.catalog = catalog.Catalog{DB: s.db, Store: store}
+	store.Converter = o.Converter
+	s.catalog = &catalog.Catalog{DB: s.db, Store: store}
 
 	tlsKey, err := pki.LoadKey(s.statePath("tls_key"))
 	if err != nil {
@@ -96,15 +100,24 @@ func Open(o Options) (_ *Server, err error) {
 
 	s.Hub = hub.New(o.Site, authority, store)
 	for _, network := range o.Site.Networks {
-		if err := s.listenToNodes(network, authority.ServerConfig()); err != nil {
+		if err := s.listenToNodes(network); err != nil {
 			return nil, fmt.Errorf("network %q: %w", network.Name, err)
 		}
 	}
-	if err := s.listenToUsers(); err != nil {
+	if err := s.listenToUsers(authority); err != nil {
 		return nil, err
 	}
-	s.manager, err = deploy.Start(deploy.Config{Site: o.Site, DB: s.db, Store: store, Hub: s.Hub, BMC: o.BMC, Systems: o.Systems, Log: o.Log})
+	s.manager, err = deploy.Start(deploy.Config{
+		Site: o.Site, DB: s.db, Store: store, Hub: s.Hub, BMC: o.BMC, Systems: o.Systems, Log: o.Log,
+		SiteEnvironment: func() (state.Version, error) {
+			return s.catalog.Resolve(identity.User{Admin: true}, o.Site.Cleaning.Environment)
+		},
+	})
 	if err != nil {
+		return nil, err
+	}
+	if s.reservations, err = reservation.Start(s.manager); err != nil {
+		s.manager.Close()
 		return nil, err
 	}
 	return s, nil
@@ -119,6 +132,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	}
 	<-ctx.Done()
 	s.manager.Close()
+	s.reservations.Close()
 	return errors.Join(g.Wait(), s.close())
 }
 
@@ -154,84 +168,4 @@ func (s *Server) lockState() error {
 		return fmt.Errorf("another server is using %s", s.site.StateDir)
 	}
 	return nil
-}
-
-func (s *Server) listenToNodes(network *site.Network, config *tls.Config) error {
-	addr, err := ownAddress(network)
-	if err != nil {
-		return err
-	}
-	agents := netip.AddrPortFrom(addr, uint16(network.AgentPort))
-	listener, err := tls.Listen("tcp", agents.String(), config)
-	if err != nil {
-		return err
-	}
-	s.serveHTTP(listener, s.Hub.Handler())
-	boot, err := pxe.Listen(pxe.Config{
-		Interface: network.Interface, Addr: addr, Subnet: network.Subnet, Gateway: network.Gateway, DNS: network.DNS,
-		HTTPPort: network.BootPort, Files: os.DirFS(s.site.KitDir), Booter: s.Hub.Booter(network, agents), Log: s.log,
-	})
-	if err != nil {
-		return err
-	}
-	s.services = append(s.services, boot.Serve)
-	return nil
-}
-
-// ownAddress returns the server's address on a network.
-func ownAddress(network *site.Network) (netip.Addr, error) {
-	iface, err := net.InterfaceByName(network.Interface)
-	if err != nil {
-		return netip.Addr{}, fmt.Errorf("this machine has no interface %q; `ip link` lists them", network.Interface)
-	}
-	addrs, err := iface.Addrs()
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	for _, a := range addrs {
-		if p, err := netip.ParsePrefix(a.String()); err == nil && network.Subnet.Contains(p.Addr()) {
-			return p.Addr(), nil
-		}
-	}
-	return netip.Addr{}, fmt.Errorf("interface %s has no address in %s; give it one, or correct the subnet", iface.Name, network.Subnet)
-}
-
-func (s *Server) listenToUsers() error {
-	path := s.site.Socket
-	if conn, err := net.Dial("unix", path); err == nil {
-		return errors.Join(fmt.Errorf("another server is listening on %s", path), conn.Close())
-	}
-	if info, err := os.Lstat(path); err == nil && info.Mode()&os.ModeSocket != 0 {
-		_ = os.Remove(path) // left by a server that was killed
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	listener, err := net.Listen("unix", path)
-	if err != nil {
-		return err
-	}
-	s.serveHTTP(listener, s.apiHandler())
-	return os.Chmod(path, 0o666) // each request is checked against its caller
-}
-
-type connKey struct{}
-
-func (s *Server) serveHTTP(listener net.Listener, handler http.Handler) {
-	s.closers = append(s.closers, listener.Close)
-	s.services = append(s.services, func(ctx context.Context) error {
-		server := &http.Server{
-			Handler:           handler,
-			ReadHeaderTimeout: 30 * time.Second,
-			IdleTimeout:       2 * time.Minute,
-			ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
-			BaseContext:       func(net.Listener) context.Context { return ctx },
-			ConnContext:       func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
-		}
-		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			return err
-		}
-		return nil
-	})
 }

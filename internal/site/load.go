@@ -24,16 +24,20 @@ const (
 )
 
 type fileBody struct {
-	StateDir   *hcl.Attribute `hcl:"state_dir"`
-	Socket     *hcl.Attribute `hcl:"socket"`
-	KitDir     *hcl.Attribute `hcl:"kit_dir"`
-	AdminGroup *hcl.Attribute `hcl:"admin_group"`
-	Admins     *hcl.Attribute `hcl:"admins"`
-	Attempts   *hcl.Attribute `hcl:"attempts"`
-	Mirrors    *mirrorsBlock  `hcl:"mirrors,block"`
-	Timeouts   *timeoutsBlock `hcl:"timeouts,block"`
-	Networks   []networkBlock `hcl:"network,block"`
-	Nodes      []nodesBlock   `hcl:"nodes,block"`
+	StateDir     *hcl.Attribute     `hcl:"state_dir"`
+	Socket       *hcl.Attribute     `hcl:"socket"`
+	KitDir       *hcl.Attribute     `hcl:"kit_dir"`
+	AdminGroup   *hcl.Attribute     `hcl:"admin_group"`
+	Admins       *hcl.Attribute     `hcl:"admins"`
+	Attempts     *hcl.Attribute     `hcl:"attempts"`
+	Mirrors      *mirrorsBlock      `hcl:"mirrors,block"`
+	Timeouts     *timeoutsBlock     `hcl:"timeouts,block"`
+	Reservations *reservationsBlock `hcl:"reservations,block"`
+	Cleaning     *cleaningBlock     `hcl:"cleaning,block"`
+	Remote       *remoteBlock       `hcl:"remote,block"`
+	Schedulers   []schedulerBlock   `hcl:"scheduler,block"`
+	Networks     []networkBlock     `hcl:"network,block"`
+	Nodes        []nodesBlock       `hcl:"nodes,block"`
 }
 
 // Load reads and checks a site file. If the file can be read but is invalid,
@@ -58,10 +62,13 @@ func Load(path string) (*Site, error) {
 
 	d := file.NewDecoder(nil)
 	s := &Site{
-		Path:     absolute,
-		Mirrors:  body.Mirrors.decode(d),
-		Timeouts: body.Timeouts.decode(d),
-		Networks: decodeNetworks(d, body.Networks),
+		Path:         absolute,
+		Mirrors:      body.Mirrors.decode(d),
+		Timeouts:     body.Timeouts.decode(d),
+		Reservations: body.Reservations.decode(d),
+		Cleaning:     body.Cleaning.decode(d),
+		Remote:       body.Remote.decode(d),
+		Networks:     decodeNetworks(d, body.Networks),
 	}
 	body.decodeServer(d, s)
 	if len(body.Networks) == 0 {
@@ -71,7 +78,9 @@ func Load(path string) (*Site, error) {
 	if err := d.Err(); err != nil {
 		return nil, err
 	}
-	decodeNodes(d, body.Nodes, s)
+	if decodeNodes(d, body.Nodes, s); d.Err() == nil {
+		decodeSchedulers(d, body.Schedulers, s)
+	}
 	if err := d.Err(); err != nil {
 		return nil, err
 	}

@@ -36,6 +36,7 @@ type Node struct {
 	RootSize   int64                // in bytes; 0 for the default
 	Disks      []DiskRule
 	BMC        BMC
+	Scheduler  *Scheduler // nil if users reserve it themselves
 }
 
 type nodesBlock struct {

@@ -11,17 +11,21 @@ import (
 // Site is a checked site file. Its paths are absolute. It is shared between
 // goroutines, and the nodes of one block share slices and maps: change nothing.
 type Site struct {
-	Path       string
-	StateDir   string
-	Socket     string
-	KitDir     string
-	AdminGroup string
-	Admins     []string
-	Mirrors    Mirrors
-	Timeouts   Timeouts
-	Attempts   int
-	Networks   []*Network // in the order written
-	Nodes      []*Node    // in natural order
+	Path         string
+	StateDir     string
+	Socket       string
+	KitDir       string
+	AdminGroup   string
+	Admins       []string
+	Mirrors      Mirrors
+	Timeouts     Timeouts
+	Attempts     int
+	Reservations Reservations
+	Cleaning     Cleaning
+	Remote       Remote
+	Schedulers   map[string]*Scheduler // by kind
+	Networks     []*Network            // in the order written
+	Nodes        []*Node               // in natural order
 
 	byName map[string]*Node // in lower case
 	byMAC  map[string]*Node // the address's bytes

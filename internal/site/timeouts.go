@@ -1,7 +1,6 @@
 package site
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
@@ -32,26 +31,12 @@ func (b *timeoutsBlock) decode(d *hclfile.Decoder) Timeouts {
 	if b == nil {
 		b = &timeoutsBlock{}
 	}
-	durationOr := func(attr *hcl.Attribute, fallback time.Duration) time.Duration {
-		if duration, ok := parsed(d.Optional(attr), parseTimeout); ok {
-			return duration
-		}
-		return fallback
-	}
 	return Timeouts{
-		Power:    durationOr(b.Power, 2*time.Minute),
-		Firmware: durationOr(b.Firmware, 10*time.Minute),
-		Agent:    durationOr(b.Agent, 5*time.Minute),
-		Stall:    durationOr(b.Stall, 2*time.Minute),
-		Kexec:    durationOr(b.Kexec, 5*time.Minute),
-		Boot:     durationOr(b.Boot, 15*time.Minute),
+		Power:    durationOr(d.Optional(b.Power), 2*time.Minute),
+		Firmware: durationOr(d.Optional(b.Firmware), 10*time.Minute),
+		Agent:    durationOr(d.Optional(b.Agent), 5*time.Minute),
+		Stall:    durationOr(d.Optional(b.Stall), 2*time.Minute),
+		Kexec:    durationOr(d.Optional(b.Kexec), 5*time.Minute),
+		Boot:     durationOr(d.Optional(b.Boot), 15*time.Minute),
 	}
-}
-
-func parseTimeout(text string) (time.Duration, error) {
-	duration, err := time.ParseDuration(text)
-	if err != nil || duration <= 0 {
-		return 0, fmt.Errorf(`%q is not a positive duration; give one with its unit, such as "90s" or "10m"`, text)
-	}
-	return duration, nil
 }

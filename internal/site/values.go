@@ -2,8 +2,12 @@ package site
 
 import (
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/deployer-hpc/deployer/internal/hclfile"
+	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 
 func pathOr(v hclfile.Value, fallback string) string {
@@ -34,4 +38,25 @@ func parsed[T any](v hclfile.Value, parse func(string) (T, error)) (result T, ok
 	}
 	result, err := parse(text)
 	return result, v.Check(err)
+}
+
+func durationOr(v hclfile.Value, fallback time.Duration) time.Duration {
+	if duration, ok := parsed(v, usertext.Duration); ok {
+		return duration
+	}
+	return fallback
+}
+
+// choice reads one of some words, in any case. The first is the default.
+func choice(v hclfile.Value, words ...string) string {
+	word, ok := v.Text(func(word string) error {
+		if !slices.Contains(words, strings.ToLower(word)) {
+			return fmt.Errorf("%q is not one of %q", word, words)
+		}
+		return nil
+	})
+	if !ok {
+		return words[0]
+	}
+	return strings.ToLower(word)
 }

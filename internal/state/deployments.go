@@ -18,6 +18,7 @@ const (
 	Firmware Step = "firmware" // until it asks what to boot
 	Netboot  Step = "netboot"  // it loads and starts the boot kit
 	Inspect  Step = "inspect"
+	Erase    Step = "erase"
 	Write    Step = "write"
 	Kexec    Step = "kexec"
 	Reboot   Step = "reboot" // through firmware, where kexec does not work
@@ -34,6 +35,7 @@ func (s Step) Final() bool { return s == Ready || s == Failed || s == Cancelled 
 type Deployment struct {
 	ID         int64
 	Owner      string
+	Holder     Holder
 	Version    int64
 	Vars       map[string]string
 	Settings   environments.Settings // the version's, with Vars applied
@@ -62,10 +64,10 @@ type Event struct {
 	Message string
 }
 
-const deploymentColumns = "owner, version, vars, settings, keys, cluster_key, min_nodes, started, finished"
+const deploymentColumns = "owner, holder, version, vars, settings, keys, cluster_key, min_nodes, started, finished"
 
 func (d *Deployment) columns() []any {
-	return []any{&d.ID, &d.Owner, &d.Version, jsonColumn(&d.Vars), jsonColumn(&d.Settings), jsonColumn(&d.Keys),
+	return []any{&d.ID, &d.Owner, &d.Holder, &d.Version, jsonColumn(&d.Vars), jsonColumn(&d.Settings), jsonColumn(&d.Keys),
 		&d.ClusterKey, &d.MinNodes, timeColumn{&d.Started}, timeColumn{&d.Finished}}
 }
 

@@ -2,9 +2,23 @@ package state
 
 import (
 	"database/sql"
+	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 )
+
+// Holder is whose content a node has: a reservation's, by its ID, or one of these.
+type Holder int64
+
+// The holders that are not reservations.
+const (
+	Nobody     Holder = 0
+	Admins     Holder = -1 // an admin's deployment outside any reservation, or the data that the node came with
+	SiteSystem Holder = -2 // the environment that idle nodes run, in which no user has root
+)
+
+// Private tells whether a node must be erased before another holder may have it.
+func (h Holder) Private() bool { return h != Nobody && h != SiteSystem }
 
 // Node is what the server has learnt about a node of the site file.
 type Node struct {
@@ -14,21 +28,26 @@ type Node struct {
 	Adopted    []string
 	Writable   []string // those of them whose data was given up
 	Quarantine string   // why the node may not be used
+	Drained    string   // why an admin withholds it from new reservations
 	Boot       string   // of the agent that runs there, if one does
 
 	// Deployment is the one whose system is on the disk, and HostKey is that system's.
 	Deployment int64
 	HostKey    string
 
+	Holder    Holder
+	Cleaning  bool          // it is owed a cleaning, which a quarantine only puts off
+	CleanTime time.Duration // of the last one that erased it
+
 	NoKexec []string // kernel versions that boot here only through firmware
 	Problem string   // why the last deployment failed
 }
 
-const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem"
+const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time"
 
 func (n *Node) columns() []any {
 	return []any{&n.Name, jsonColumn(&n.Hardware), jsonColumn(&n.Adopted), jsonColumn(&n.Writable), &n.Quarantine, &n.Boot,
-		&n.Deployment, &n.HostKey, jsonColumn(&n.NoKexec), &n.Problem}
+		&n.Deployment, &n.HostKey, jsonColumn(&n.NoKexec), &n.Problem, &n.Drained, &n.Holder, &n.Cleaning, &n.CleanTime}
 }
 
 // Nodes returns every node that has a record, by name.

@@ -14,9 +14,11 @@ import (
 
 // Files on a node that others read.
 const (
-	DeploymentFile = "/etc/deployer/deployment" // the deployment's id
-	HostFile       = "/etc/deployer/hostfile"   // the ready nodes, as the MPI stack wants them
-	HostsFile      = "/etc/hosts"
+	DeploymentFile     = "/etc/deployer/deployment" // the deployment's id
+	HostFile           = "/etc/deployer/hostfile"   // the ready nodes, as the MPI stack wants them
+	HostsFile          = "/etc/hosts"
+	AuthorizedKeysFile = "/root/.ssh/authorized_keys"
+	NoticeFile         = "/run/deployer-notice" // the last word on when the reservation ends
 
 	clusterKeyFile = "/etc/deployer/cluster_key"
 )
@@ -117,7 +119,7 @@ func configureSSH(r *root, c Config) (hostKey string) {
 	r.write(clusterKeyFile, 0o600, c.ClusterKey)
 	r.mkdir("/root", 0o700)
 	r.mkdir("/root/.ssh", 0o700)
-	r.extend("/root/.ssh/authorized_keys", 0o600, lines(c.AuthorizedKeys))
+	r.extend(AuthorizedKeysFile, 0o600, lines(c.AuthorizedKeys))
 	if !r.exists("/etc/systemd/system/sockets.target.wants/ssh.socket") {
 		r.enable("ssh.service")
 		r.enable("sshd.service")

@@ -1,4 +1,4 @@
-// Package usertext reads text files as people's editors save them.
+// Package usertext reads text as people save and type it.
 package usertext
 
 import (

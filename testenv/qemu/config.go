@@ -48,10 +48,12 @@ type Node struct {
 
 // Disk describes a sparse raw disk.
 type Disk struct {
-	Size       int64  // bytes; default 8 GiB
-	Serial     string // default labN-diskI
-	Bus        Bus    // default Virtio
-	SectorSize int    // 512, the default, or 4096
+	Size   int64  // bytes; default 8 GiB
+	Serial string // default labN-diskI
+	Bus    Bus    // default Virtio
+	// Slow, if set, limits writing to so many bytes a second, and takes away discard and write-zeroes. Virtio only.
+	Slow       int64
+	SectorSize int // 512, the default, or 4096
 }
 
 // Firmware is the way a node boots.

@@ -63,9 +63,14 @@ func hardware(n Node, index int, bootNet bool) []string {
 			device = fmt.Sprintf("ide-hd,bus=ide.%d", ports)
 			ports++
 		}
+		speed := "discard=unmap"
+		if d.Slow > 0 {
+			speed = fmt.Sprint("throttling.bps-write=", d.Slow)
+			device += ",discard=off,write-zeroes=off"
+		}
 		args = append(args,
 			// Without locking, so that tools can read the disk of a running node.
-			"-drive", fmt.Sprintf("if=none,id=disk%d,format=raw,cache=unsafe,discard=unmap,file.locking=off,file=%s", i, diskFile(i)),
+			"-drive", fmt.Sprintf("if=none,id=disk%d,format=raw,cache=unsafe,%s,file.locking=off,file=%s", i, speed, diskFile(i)),
 			"-device", fmt.Sprintf("%s,drive=disk%d,serial=%s,bootindex=%d,logical_block_size=%d,physical_block_size=%[5]d",
 				device, i, d.Serial, i+1, d.SectorSize))
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/client"
 	"github.com/deployer-hpc/deployer/internal/deploy"
 	"github.com/deployer-hpc/deployer/internal/server"
@@ -28,6 +29,7 @@ type Config struct {
 	DiskSize  int64  // of each node's one disk
 	NodeLines string // added to the nodes block
 	SiteLines string // added to the site file
+	Converter []string
 	Log       *slog.Logger
 }
 
@@ -84,6 +86,7 @@ func (s *Site) Configure(nodeLines, siteLines string) (err error) {
 	}
 	text := fmt.Sprintf(`state_dir = "state"
 socket = "sock"
+remote { address = "%s:8644" }
 network "sim" {
   interface = %q
   subnet    = "%s"
@@ -99,7 +102,7 @@ nodes "node-[1-%d]" {
 %s
 }
 %s
-`, s.link.Attrs().Name, netip.PrefixFrom(s.addr, 24).Masked(), s.config.Nodes, macs, s.addr.Next(), nodeLines, siteLines)
+`, s.addr, s.link.Attrs().Name, netip.PrefixFrom(s.addr, 24).Masked(), s.config.Nodes, macs, s.addr.Next(), nodeLines, siteLines)
 	file := filepath.Join(s.config.Dir, "site.hcl")
 	if err := errors.Join(os.WriteFile(file, []byte(text), 0o600), os.WriteFile(filepath.Join(s.config.Dir, "password"), []byte("unused"), 0o600)); err != nil {
 		return err
@@ -111,7 +114,7 @@ nodes "node-[1-%d]" {
 // StartServer starts the server on the state that it left.
 func (s *Site) StartServer() error {
 	srv, err := server.Open(server.Options{
-		Site: s.site, Log: s.config.Log, Systems: systems{s},
+		Site: s.site, Log: s.config.Log, Converter: s.config.Converter, Systems: systems{s},
 		BMC: func(n *site.Node) deploy.BMC { return bmc{s.nodeAt(n.IP)} },
 	})
 	if err != nil {
@@ -137,8 +140,14 @@ func (s *Site) StopServer() error {
 	return stop()
 }
 
-// StoreDir is where the server keeps its images.
-func (s *Site) StoreDir() string { return filepath.Join(s.site.StateDir, "store") }
+// Server returns the server that was last started.
+func (s *Site) Server() *server.Server { return s.server.Load() }
+
+// Login returns a token of a user, who needs no account.
+func (s *Site) Login(ctx context.Context, user string) (string, error) {
+	t, err := s.Client.CreateToken(ctx, api.TokenRequest{User: user})
+	return t.Login, err
+}
 
 // Close ends the server and the nodes.
 func (s *Site) Close() error {

@@ -33,7 +33,7 @@ func (n *Node) Mounted(use func(dir string) error) error {
 func (n *Node) startSystem() {
 	files := map[string]string{}
 	if n.broken().SystemHangs || n.Mounted(func(dir string) error {
-		for _, name := range []string{system.DeploymentFile, system.HostsFile, hostKeyFile, "/root/.ssh/authorized_keys"} {
+		for _, name := range []string{system.DeploymentFile, system.HostsFile, hostKeyFile, system.AuthorizedKeysFile} {
 			data, err := os.ReadFile(filepath.Join(dir, name))
 			if err != nil {
 				return err
@@ -82,6 +82,15 @@ func (s systems) Run(_ context.Context, host remote.Host, command string, stdin 
 		if n.broken().NoJumboFrames || s.site.nodeAt(netip.MustParseAddr(words[len(words)-1])).broken().NoJumboFrames {
 			return nil, errors.New("no reply")
 		}
+		return nil, nil
+	case "tee":
+		n.locked(func() {
+			if words[1] == "-a" && n.files != nil {
+				n.files[words[2]] += string(stdin)
+			} else if n.files != nil {
+				n.files[words[1]] = string(stdin)
+			}
+		})
 		return nil, nil
 	case "tar":
 		return nil, n.unpack(stdin)

@@ -11,7 +11,11 @@ CREATE TABLE nodes (
     deployment INTEGER NOT NULL,
     host_key   TEXT NOT NULL,
     no_kexec   TEXT NOT NULL,
-    problem    TEXT NOT NULL
+    problem    TEXT NOT NULL,
+    drained    TEXT NOT NULL,
+    holder     INTEGER NOT NULL,
+    cleaning   INTEGER NOT NULL,
+    clean_time INTEGER NOT NULL
 );
 
 CREATE TABLE images (
@@ -43,6 +47,7 @@ CREATE TABLE versions (
 CREATE TABLE deployments (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,
     owner       TEXT NOT NULL,
+    holder      INTEGER NOT NULL,
     version     INTEGER NOT NULL REFERENCES versions,
     vars        TEXT NOT NULL,
     settings    TEXT NOT NULL,
@@ -72,3 +77,40 @@ CREATE TABLE events (
     message    TEXT NOT NULL
 );
 CREATE INDEX events_by_deployment ON events (deployment, id);
+
+CREATE TABLE reservations (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    owner      TEXT NOT NULL,
+    members    TEXT NOT NULL,
+    nodes      TEXT NOT NULL,
+    starts     INTEGER NOT NULL,
+    ends       INTEGER NOT NULL,
+    phase      TEXT NOT NULL,
+    reason     TEXT NOT NULL,
+    created    INTEGER NOT NULL,
+    granted    INTEGER NOT NULL,
+    revoked    INTEGER NOT NULL,
+    scheduler  TEXT NOT NULL,
+    job        TEXT NOT NULL,
+    restart    INTEGER NOT NULL,
+    plan       TEXT NOT NULL,
+    deployment INTEGER NOT NULL
+);
+CREATE INDEX reservations_by_job ON reservations (scheduler, job);
+
+CREATE TABLE tokens (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    owner   TEXT NOT NULL,
+    hash    TEXT NOT NULL UNIQUE,
+    created INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+);
+
+CREATE TABLE audit (
+    id     INTEGER PRIMARY KEY,
+    at     INTEGER NOT NULL,
+    actor  TEXT NOT NULL,
+    what   TEXT NOT NULL,
+    nodes  TEXT NOT NULL,
+    detail TEXT NOT NULL
+);

@@ -1,0 +1,84 @@
+package deploy
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/site"
+)
+
+// operation is the one thing that a node is doing.
+type operation struct {
+	state      NodeState
+	what       string // completes "node-1: busy with …"
+	deployment int64
+	cancel     context.CancelCauseFunc // nil if it is short, or must not be interrupted
+}
+
+// checkFree fails if any of the nodes is busy or, unless the work is part of that, being cleaned. The caller holds m.mu.
+func (m *Manager) checkFree(forCleaning bool, nodes ...*site.Node) error {
+	var first string
+	var taken []string
+	for _, n := range nodes {
+		var what string
+		switch op := m.busy[n.Name]; {
+		case m.cleaning[n.Name] != nil && !forCleaning:
+			what = "its cleaning; try again when that is over"
+		case op == nil:
+			continue
+		case op.deployment != 0:
+			what = fmt.Sprintf("deployment %d; wait for it, or run `deployer cancel %[1]d`", op.deployment)
+		default:
+			what = op.what + "; try again when that is over"
+		}
+		if first == "" || first == what {
+			first, taken = what, append(taken, n.Name)
+		}
+	}
+	if first != "" {
+		return fault.Conflict.Errorf("%s: busy with %s", nodeset.Fold(taken), first)
+	}
+	return nil
+}
+
+// preempt gives a node to op, once it has stopped what the node was doing.
+func (m *Manager) preempt(n *site.Node, op *operation, why error) error {
+	return m.Settled.Until(m.ctx, func() bool {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		current := m.busy[n.Name]
+		if current == nil {
+			m.busy[n.Name] = op
+		} else if current.cancel != nil {
+			current.cancel(why)
+		}
+		return current == nil
+	})
+}
+
+func (m *Manager) release(n *site.Node) {
+	m.mu.Lock()
+	delete(m.busy, n.Name)
+	m.mu.Unlock()
+	m.Settled.Broadcast()
+}
+
+// exclusively runs work as the node's one operation.
+func (m *Manager) exclusively(n *site.Node, op *operation, work func() error) error {
+	m.mu.Lock()
+	err := m.checkFree(false, n)
+	if err == nil {
+		m.busy[n.Name] = op
+	}
+	m.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	defer m.release(n)
+	if err := work(); err != nil {
+		return fmt.Errorf("%s: %w", n.Name, err)
+	}
+	return nil
+}

@@ -1,0 +1,285 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/hub"
+	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
+)
+
+// CleanProgress is how far the cleaning of a node has got.
+type CleanProgress struct {
+	Step   string
+	Method string // of the erase
+	Until  time.Time
+}
+
+// Seize takes nodes from whoever has them: it stops what they are doing, and cuts
+// the power of those that hold someone's system. Clean must follow.
+func (m *Manager) Seize(nodes []*site.Node, reason string) error {
+	errs := make([]error, len(nodes))
+	var wg sync.WaitGroup
+	for i, n := range nodes {
+		wg.Go(func() {
+			if errs[i] = m.preempt(n, &operation{state: Cleaning, what: "its cleaning"}, errors.New(reason)); errs[i] != nil {
+				return
+			}
+			defer m.release(n)
+			var used bool
+			errs[i] = m.DB.UpdateNode(n.Name, func(r *state.Node) {
+				if used = r.Holder.Private(); used {
+					r.Deployment, r.HostKey = 0, ""
+				}
+			})
+			if used {
+				// If this fails, so will the cleaning, which then says why.
+				_ = errors.Join(m.endBoot(n), m.withBMC(m.ctx, n, "power off", BMC.Off))
+			}
+		})
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+// Clean makes nodes fit for the next holder, in the background and across restarts.
+// Until then they take no other work. One that cannot be cleaned is quarantined.
+func (m *Manager) Clean(nodes []*site.Node) error {
+	for _, n := range nodes {
+		var record state.Node
+		if err := m.DB.UpdateNode(n.Name, func(r *state.Node) {
+			r.Cleaning = true
+			record = *r
+		}); err != nil {
+			return err
+		}
+		m.startCleaning(n, record)
+	}
+	return nil
+}
+
+// startCleaning begins what the node's record says it is owed, if anything.
+func (m *Manager) startCleaning(n *site.Node, record state.Node) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !record.Cleaning || record.Quarantine != "" || m.cleaning[n.Name] != nil || m.ctx.Err() != nil {
+		return
+	}
+	c := &cleaning{m: m, node: n, started: time.Now()}
+	c.CleanProgress = CleanProgress{Step: string(state.Pending), Until: c.started.Add(m.CleanTime(record))}
+	m.cleaning[n.Name] = c
+	m.wg.Go(c.run)
+}
+
+// CleanTime is how long to allow for cleaning a node: what it took last time, or at first a cautious guess.
+func (m *Manager) CleanTime(record state.Node) time.Duration {
+	if record.CleanTime > 0 {
+		return (record.CleanTime + record.CleanTime/10).Truncate(time.Second) + time.Second
+	}
+	const firmware, hardDiskBytesPerSecond = 5 * time.Minute, 100e6
+	var largest int64
+	if record.Hardware != nil && !m.Site.Cleaning.Quick {
+		for _, d := range record.Hardware.Disks {
+			if slices.Contains(record.Writable, d.ID()) {
+				largest = max(largest, d.Size)
+			}
+		}
+	}
+	return firmware + time.Duration(largest/hardDiskBytesPerSecond)*time.Second
+}
+
+type cleaning struct {
+	m       *Manager
+	node    *site.Node
+	started time.Time
+
+	CleanProgress // under m.mu
+}
+
+func (c *cleaning) update(change func(*CleanProgress)) {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	change(&c.CleanProgress)
+}
+
+func (c *cleaning) begin(step state.Step, _ string) {
+	c.update(func(p *CleanProgress) { p.Step = string(step) })
+}
+
+func (c *cleaning) run() {
+	m, name := c.m, c.node.Name
+	method, err := c.eraseIfUsed()
+	if err == nil {
+		err = c.settle()
+	}
+	if m.ctx.Err() != nil {
+		return
+	}
+	took := time.Since(c.started)
+	action := state.Action{What: "cleaned", Nodes: name, Detail: fmt.Sprintf("%s, %s", method, took.Round(time.Second))}
+	if err != nil {
+		action.What, action.Detail = "quarantined", Printable("cleaning failed: "+err.Error())
+		m.Log.Error("node quarantined", "node", name, "error", err)
+	}
+	// Under the lock, so that nobody sees the record without the cleaning or the reverse.
+	m.mu.Lock()
+	saveErr := m.DB.UpdateNode(name, func(r *state.Node) {
+		if err != nil {
+			r.Quarantine = action.Detail
+			return
+		}
+		r.Cleaning, r.Problem = false, ""
+		if method != "" {
+			r.CleanTime = took
+		}
+	})
+	delete(m.cleaning, name)
+	m.mu.Unlock()
+	if method != "" || err != nil {
+		saveErr = errors.Join(saveErr, m.DB.Audit(action))
+	}
+	if saveErr != nil {
+		m.Log.Error("cannot record a cleaning", "node", name, "error", saveErr)
+	}
+	m.Settled.Broadcast()
+}
+
+// eraseIfUsed returns the method of the erase, or nothing if the node needed none.
+func (c *cleaning) eraseIfUsed() (method string, err error) {
+	m, n := c.m, c.node
+	if err := m.preempt(n, &operation{state: Cleaning, what: "its cleaning"}, errors.New("the node is being cleaned")); err != nil {
+		return "", err
+	}
+	defer m.release(n)
+	record, err := m.DB.Node(n.Name)
+	if err != nil || !record.Holder.Private() {
+		return "", err
+	}
+	err = m.retry(m.ctx, func(int) error {
+		// Never the agent that may be waiting there: it has mounted the holder's files.
+		boot, err := m.netboot(m.ctx, n, c.begin)
+		if err != nil {
+			return err
+		}
+		c.begin(state.Inspect, "")
+		record, plan, err := m.planNode(m.ctx, n, boot)
+		if err != nil {
+			return err
+		}
+		if err := m.checkAdopted(n, record, plan, false); err != nil {
+			return err
+		}
+		c.begin(state.Erase, "")
+		method, err = m.erase(m.ctx, n, boot, plan, m.Site.Cleaning.Quick, c.eraseProgress(plan))
+		return err
+	}, func(error) bool { return true })
+	if err != nil && m.ctx.Err() == nil {
+		// It may have booted the holder's disk instead.
+		_ = m.withBMC(m.ctx, n, "power off", BMC.Off)
+	}
+	return method, err
+}
+
+// eraseProgress estimates the time left from the rate so far.
+func (c *cleaning) eraseProgress(plan DiskPlan) func(agentapi.Report) {
+	var total int64
+	for _, d := range plan.Written() {
+		total += d.Size
+	}
+	start := time.Now()
+	return func(r agentapi.Report) {
+		c.update(func(p *CleanProgress) {
+			p.Method = Printable(r.Method)
+			if r.Bytes > total/1000 {
+				p.Until = start.Add(time.Duration(float64(time.Since(start)) * float64(total) / float64(r.Bytes)))
+			}
+		})
+	}
+}
+
+// erase is the one way in which a node comes to be nobody's. boot must be fresh from netboot.
+func (m *Manager) erase(ctx context.Context, n *site.Node, boot *hub.Boot, plan DiskPlan, quick bool, progress func(agentapi.Report)) (method string, err error) {
+	task := &agentapi.Erase{Quick: quick}
+	for _, d := range plan.Written() {
+		task.Disks = append(task.Disks, d.Name)
+	}
+	if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Deployment, r.HostKey = 0, "" }); err != nil {
+		return "", err
+	}
+	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Erase: task}, Stall: m.Site.Timeouts.Stall, Progress: progress})
+	if err != nil {
+		return "", fmt.Errorf("erase: %w", err)
+	}
+	return Printable(report.Method), m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Holder = state.Nobody })
+}
+
+// settle leaves a clean node as the site wants its idle ones.
+func (c *cleaning) settle() error {
+	m, n := c.m, c.node
+	record, err := m.DB.Node(n.Name)
+	if err != nil || len(record.Adopted) == 0 {
+		return err
+	}
+	switch m.Site.Cleaning.Then {
+	case site.ThenOff:
+		return errors.Join(m.endBoot(n), m.withBMC(m.ctx, n, "power off", BMC.Off))
+	case site.ThenDeploy:
+		if record.Holder == state.SiteSystem && record.Deployment != 0 && record.Problem == "" {
+			return m.withBMC(m.ctx, n, "power on", BMC.On)
+		}
+		c.begin("site environment", "")
+		return c.deploySiteEnvironment()
+	}
+	return nil
+}
+
+func (c *cleaning) deploySiteEnvironment() error {
+	m := c.m
+	v, err := m.SiteEnvironment()
+	if err != nil {
+		return fmt.Errorf("the site's environment: %w", err)
+	}
+	id, err := m.Deploy(state.Deployment{Owner: "site", Holder: state.SiteSystem, Version: v.ID, Settings: v.Settings}, []*site.Node{c.node})
+	if err != nil {
+		return err
+	}
+	if err := m.await(m.ctx, id); err != nil {
+		return err
+	}
+	targets, err := m.DB.Targets(id)
+	if err == nil && targets[0].Step != state.Ready {
+		err = fmt.Errorf("deployment %d of the site's environment is %s: %s", id, targets[0].Step, targets[0].Error)
+	}
+	return err
+}
+
+// Drain withholds a node from new reservations. An empty reason ends that, and any quarantine.
+func (m *Manager) Drain(n *site.Node, reason string) error {
+	var record state.Node
+	err := m.DB.UpdateNode(n.Name, func(r *state.Node) {
+		if r.Drained = Printable(reason); reason == "" {
+			r.Quarantine = ""
+		}
+		record = *r
+	})
+	m.startCleaning(n, record)
+	m.Settled.Broadcast()
+	return err
+}
+
+// Quarantine keeps nodes from all use, and from cleaning, until an admin has looked.
+func (m *Manager) Quarantine(nodes []*site.Node, reason string) error {
+	for _, n := range nodes {
+		if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Quarantine = Printable(reason) }); err != nil {
+			return err
+		}
+	}
+	return m.DB.Audit(state.Action{What: "quarantined", Nodes: nodeset.Fold(Names(nodes)), Detail: Printable(reason)})
+}

@@ -1,0 +1,113 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/deployer-hpc/deployer/internal/hub"
+	"github.com/deployer-hpc/deployer/internal/pki"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/pxe"
+)
+
+func (s *Server) listenToNodes(network *site.Network) error {
+	addr, err := ownAddress(network)
+	if err != nil {
+		return err
+	}
+	agents := netip.AddrPortFrom(addr, uint16(network.AgentPort))
+	listener, err := s.Hub.Listen(agents.String())
+	if err != nil {
+		return err
+	}
+	s.serveHTTP(listener, s.Hub.Handler(), hub.ConnContext)
+	boot, err := pxe.Listen(pxe.Config{
+		Interface: network.Interface, Addr: addr, Subnet: network.Subnet, Gateway: network.Gateway, DNS: network.DNS,
+		HTTPPort: network.BootPort, Files: os.DirFS(s.site.KitDir), Booter: s.Hub.Booter(network, agents), Log: s.log,
+	})
+	if err != nil {
+		return err
+	}
+	s.services = append(s.services, boot.Serve)
+	return nil
+}
+
+// ownAddress returns the server's address on a network.
+func ownAddress(network *site.Network) (netip.Addr, error) {
+	iface, err := net.InterfaceByName(network.Interface)
+	if err != nil {
+		return netip.Addr{}, fmt.Errorf("this machine has no interface %q; `ip link` lists them", network.Interface)
+	}
+	addrs, err := iface.Addrs()
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	for _, a := range addrs {
+		if p, err := netip.ParsePrefix(a.String()); err == nil && network.Subnet.Contains(p.Addr()) {
+			return p.Addr(), nil
+		}
+	}
+	return netip.Addr{}, fmt.Errorf("interface %s has no address in %s; give it one, or correct the subnet", iface.Name, network.Subnet)
+}
+
+func (s *Server) listenToUsers(authority *pki.Authority) error {
+	handler := s.apiHandler()
+	if address := s.site.Remote.Listen; address != "" {
+		listener, err := tls.Listen("tcp", address, authority.ServerConfig())
+		if err != nil {
+			return fmt.Errorf("remote: %w", err)
+		}
+		s.pin = authority.Pin()
+		s.serveHTTP(listener, handler, withConn)
+	}
+	path := s.site.Socket
+	if conn, err := net.Dial("unix", path); err == nil {
+		return errors.Join(fmt.Errorf("another server is listening on %s", path), conn.Close())
+	}
+	if info, err := os.Lstat(path); err == nil && info.Mode()&os.ModeSocket != 0 {
+		_ = os.Remove(path) // left by a server that was killed
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return err
+	}
+	s.serveHTTP(listener, handler, withConn)
+	return os.Chmod(path, 0o666) // each request is checked against its caller
+}
+
+type connKey struct{}
+
+func withConn(ctx context.Context, c net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, c)
+}
+
+func (s *Server) serveHTTP(listener net.Listener, handler http.Handler, connContext func(context.Context, net.Conn) context.Context) {
+	s.closers = append(s.closers, listener.Close)
+	s.services = append(s.services, func(ctx context.Context) error {
+		server := &http.Server{
+			Handler:           handler,
+			ReadHeaderTimeout: 30 * time.Second,
+			IdleTimeout:       2 * time.Minute,
+			ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+			BaseContext:       func(net.Listener) context.Context { return ctx },
+			ConnContext:       connContext,
+		}
+		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
+}

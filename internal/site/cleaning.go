@@ -1,0 +1,46 @@
+package site
+
+import (
+	"errors"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/deployer-hpc/deployer/internal/hclfile"
+)
+
+// What a node does once it is clean.
+const (
+	ThenStandby = "standby"
+	ThenOff     = "off"
+	ThenDeploy  = "deploy"
+)
+
+// Cleaning says what is done to a node between two holders.
+type Cleaning struct {
+	Quick       bool // remove signatures and discard, rather than erase every byte
+	Then        string
+	Environment string // for ThenDeploy
+}
+
+type cleaningBlock struct {
+	Erase       *hcl.Attribute `hcl:"erase"`
+	Then        *hcl.Attribute `hcl:"then"`
+	Environment *hcl.Attribute `hcl:"environment"`
+	Range       hcl.Range      `hcl:",def_range"`
+}
+
+func (b *cleaningBlock) decode(d *hclfile.Decoder) Cleaning {
+	if b == nil {
+		b = &cleaningBlock{}
+	}
+	c := Cleaning{
+		Quick: choice(d.Optional(b.Erase), "full", "quick") == "quick",
+		Then:  choice(d.Optional(b.Then), ThenStandby, ThenOff, ThenDeploy),
+	}
+	if c.Then == ThenDeploy {
+		c.Environment, _ = d.Required(b.Environment, b.Range, `environment = "root/compute"`).Text()
+	} else if v := d.Optional(b.Environment); v.IsSet() {
+		v.Check(errors.New(`it is used only with then = "deploy"; add that, or remove this`))
+	}
+	return c
+}
