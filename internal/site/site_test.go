@@ -72,7 +72,8 @@ func TestDefaults(t *testing.T) {
 	s := mustLoad(t, smallSite)
 	want := &Site{
 		Path: s.Path, StateDir: "/var/lib/deployer", Socket: "/run/deployer/deployer.sock", KitDir: "/var/lib/deployer/kit",
-		Attempts: 3,
+		Attempts: 3, Cleaning: Cleaning{Then: ThenStandby}, Schedulers: map[string]*Scheduler{},
+		Reservations: Reservations{MaxLength: 7 * 24 * time.Hour, MaxAdvance: 90 * 24 * time.Hour, Warning: 5 * time.Minute},
 		Timeouts: Timeouts{
 			Power: 2 * time.Minute, Firmware: 10 * time.Minute, Agent: 5 * time.Minute,
 			Stall: 2 * time.Minute, Kexec: 5 * time.Minute, Boot: 15 * time.Minute,
@@ -115,7 +116,7 @@ func TestDocumentedExample(t *testing.T) {
 	if diff := cmp.Diff(&Node{
 		Name: "gpu-2", MACs: []net.HardwareAddr{mac(0x21), mac(0x22)}, IP: netip.MustParseAddr("10.0.2.7"), Network: s.Networks[0],
 		Properties: map[string]cty.Value{"gpu": cty.StringVal("A100"), "memory_gb": cty.NumberIntVal(256)},
-		Firmware:   "uefi", Console: "ttyS1,115200", RootSize: 128 << 30,
+		Firmware:   "uefi", Console: "ttyS1,115200", RootSize: 128 << 30, Scheduler: &Scheduler{Kind: "slurm", Account: "slurm", Grace: 5 * time.Minute},
 		Disks: []DiskRule{{Use: DiskSystem, Path: "pci-0000:00:1f.2-ata-1"}, {Use: DiskKeep, Model: "Samsung*"}},
 		BMC:   BMC{Addr: netip.MustParseAddrPort("10.1.2.7:6230"), Username: "admin", CipherSuite: 17},
 	}, s.Nodes[1], siteOptions, cmpopts.IgnoreFields(DiskRule{}, "Where"), cmpopts.IgnoreFields(BMC{}, "Where", "PasswordFile")); diff != "" {
