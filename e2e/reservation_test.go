@@ -28,7 +28,8 @@ func TestAHolderCannotKeepANode(t *testing.T) {
 	holder.contains(holder.ssh("node-1", "until test -s /run/deployer-notice; do sleep 1; done; cat /run/deployer-notice"), "reservation 1 ends in")
 	holder.ssh("node-1", leaveMarkers)
 	holder.ssh("node-1", `sed -i /deployer-server/d /root/.ssh/authorized_keys
-		systemd-run --on-active=2 sh -c 'systemctl mask --now ssh systemd-networkd.socket systemd-networkd; for i in /sys/class/net/e*; do ip link set ${i##*/} down; done'`)
+		systemctl stop ssh
+		setsid -f sh -c 'sleep 1; for i in /sys/class/net/e*; do ip link set ${i##*/} down; done' >/dev/null 2>&1`)
 	holder.eventually("the node is shut off from the network", time.Minute, func() bool {
 		return strings.Contains(holder.directSSH("node-1", "true").stderr, "No route to host")
 	})

@@ -116,7 +116,7 @@ func parse(text string) (hclsyntax.Expression, error) {
 		return nil, fmt.Errorf("%s at column %d of %q: %s", diags[0].Summary, diags[0].Subject.Start.Column, text, diags[0].Detail)
 	}
 	if !simple(expr) {
-		return nil, errors.New(`use only properties, numbers, "text", true, false, comparisons, &&, || and !`)
+		return nil, errors.New(`use only properties, numbers, "text", true, false, comparisons and the operators !, && and ||`)
 	}
 	return expr, nil
 }
