@@ -40,6 +40,7 @@ type writeResult struct {
 // writeBench puts one tree on a blank disk in two ways.
 type writeBench struct {
 	site    *sim.Site
+	image   api.Image
 	version api.Version
 	archive string // the tree as tar.zst
 }
@@ -58,6 +59,7 @@ func benchWrite(ctx context.Context, tar *os.File) (writeResult, error) {
 	if err != nil {
 		return result, err
 	}
+	b.image = image
 	result.ImportSeconds = median([]time.Duration{time.Since(start)})
 	if b.version, err = site.Client.Register(ctx, api.Definition{Name: "bench", Image: image.Digest}); err != nil {
 		return result, err
@@ -95,7 +97,7 @@ func benchWrite(ctx context.Context, tar *os.File) (writeResult, error) {
 func (b writeBench) deploy(ctx context.Context) (time.Duration, error) {
 	node := b.site.Nodes[0]
 	disk := node.Disks()[0]
-	if err := blank(disk); err != nil {
+	if err := errors.Join(b.clean(ctx), blank(disk)); err != nil {
 		return 0, err
 	}
 	start := time.Now()
@@ -107,13 +109,24 @@ func (b writeBench) deploy(ctx context.Context) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	if d.State != api.Done {
-		return 0, errors.New(d.Nodes[0].Error)
+	if t := d.Nodes[0]; d.State != api.Done || t.Sent != b.image.Stored {
+		return 0, fmt.Errorf("the node is %s after fetching %d of %d bytes: %s", t.Step, t.Sent, b.image.Stored, t.Error)
 	}
 	if err := execute(exec.CommandContext(ctx, "e2fsck", "-fn", disk.Path()+"p3")); err != nil {
 		return 0, err
 	}
 	return elapsed, node.Mounted(func(dir string) error { return b.compare(ctx, dir) })
+}
+
+// clean has the server forget what the disk holds.
+func (b writeBench) clean(ctx context.Context) error {
+	_, err := b.site.Client.Clean(ctx, "node-1")
+	for cleaning := true; cleaning && err == nil; time.Sleep(10 * time.Millisecond) {
+		var nodes []api.Node
+		nodes, err = b.site.Client.Nodes(ctx, "", "")
+		cleaning = err == nil && nodes[0].Cleaning != nil
+	}
+	return err
 }
 
 // unpack times mkfs and tar, with every option that makes them quicker.

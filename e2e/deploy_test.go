@@ -3,11 +3,13 @@
 package e2e
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/testenv/qemu"
 )
 
@@ -33,7 +35,7 @@ environment "probe" {
 }
 `
 
-// TestDeploy follows a BIOS and a UEFI node from blank disks to systems that need no server.
+// TestDeploy follows a BIOS and a UEFI node from blank disks to systems that need no server, and back to the image.
 func TestDeploy(t *testing.T) {
 	s := startSite(t, qemu.Config{Nodes: qemu.DefaultNodes(2)})
 	s.write("probe.hcl", probeEnvironment)
@@ -78,4 +80,14 @@ func TestDeploy(t *testing.T) {
 	const probe = "cat /proc/cmdline kept /sys/class/net/e*/mtu; test -d /sys/firmware/efi && echo uefi || echo bios"
 	s.contains(s.awaitBoot("node-1", probe), "BOOT_IMAGE=/boot/vmlinuz-0-mine ", "transparent_hugepage=never", "payload\n9000\nbios")
 	s.contains(s.awaitBoot("node-2", probe), "BOOT_IMAGE=/boot/vmlinuz-6", `"experiment=a b"`, "payload\n9000\nuefi")
+
+	// Deploying again needs no firmware and almost no data, and undoes all that.
+	s.check(s.StartServer(t.Context()))
+	var d api.Deployment
+	out = s.deployer(0, "deploy", "-e", "probe", "-n", "node-[1-2]", "--json")
+	s.check(json.Unmarshal([]byte(out.stdout), &d))
+	if strings.Contains(out.stderr, "firmware") || max(d.Nodes[0].Sent, d.Nodes[1].Sent) > 10<<20 {
+		t.Error("a node went through firmware, or fetched much")
+	}
+	s.deployer(0, "exec", "-n", "node-[1-2]", "--", "test ! -e kept -a ! -e /boot/vmlinuz-0-mine -a ! -e /var/tmp/deployer-kit && getcap /opt/probe")
 }

@@ -20,10 +20,18 @@ import (
 
 const modprobe = "/sbin/modprobe"
 
+// commands are for the server to run in a deployed system.
+var commands = map[string]func() error{"kexec": loadKit, "start": startKit}
+
 func main() {
 	switch {
 	case os.Args[0] == modprobe: // the kernel asks for a module: modprobe -q -- NAME
 		if loader, err := openModules(); err != nil || loader.Load(os.Args[len(os.Args)-1]) != nil {
+			os.Exit(1)
+		}
+	case os.Getpid() != 1 && len(os.Args) == 2 && commands[os.Args[1]] != nil:
+		if err := commands[os.Args[1]](); err != nil {
+			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
 		}
 	case os.Getpid() != 1:

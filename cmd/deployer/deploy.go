@@ -22,12 +22,14 @@ type environmentFlags struct {
 	vars     varFlags
 	keys     []string
 	minNodes int
+	cold     bool
 }
 
 func (f *environmentFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&f.ref, "env", "e", "", "the `environment`: NAME[@VERSION], OWNER/NAME, FILE.hcl or sha256:DIGEST")
 	cmd.Flags().StringArrayVarP(&f.keys, "key", "k", nil, "a `file` of public keys for root (default: those in ~/.ssh)")
 	cmd.Flags().IntVar(&f.minNodes, "min-nodes", 0, "succeed, and retry no more, once `N` nodes are ready")
+	cmd.Flags().BoolVar(&f.cold, "cold", false, "start the system through firmware, not by kexec")
 	f.vars.add(cmd)
 }
 
@@ -41,7 +43,7 @@ func (f *environmentFlags) request(ctx context.Context, a *app) (api.DeployReque
 	if err != nil {
 		return api.DeployRequest{}, err
 	}
-	r := api.DeployRequest{Vars: f.vars, Keys: keys, MinNodes: f.minNodes}
+	r := api.DeployRequest{Vars: f.vars, Keys: keys, MinNodes: f.minNodes, Cold: f.cold}
 	err = buildFlags{}.run(func(o build.Options) error {
 		v, settings, err := source.Register(ctx, a.client(), f.vars, o)
 		r.Environment, r.Settings = v.Ref, settings
@@ -52,9 +54,9 @@ func (f *environmentFlags) request(ctx context.Context, a *app) (api.DeployReque
 
 type deployOptions struct {
 	environmentFlags
-	nodes  nodeFlags
-	retry  int64
-	noWait bool
+	nodes        nodeFlags
+	retry        int64
+	noWait, skip bool
 }
 
 func newDeployCommand(a *app) *cobra.Command {
@@ -77,8 +79,9 @@ Whatever the nodes' disks held is lost. The deployment goes on if this command e
 	o.nodes.addOrReservation(cmd)
 	cmd.Flags().Int64Var(&o.retry, "retry", 0, "deploy again the nodes of deployment `ID` that are not ready")
 	cmd.Flags().BoolVar(&o.noWait, "no-wait", false, "print the deployment's ID and return")
+	cmd.Flags().BoolVar(&o.skip, "skip-deployed", false, "leave alone the nodes that run this already, which would otherwise be reset")
 	cmd.MarkFlagsOneRequired("env", "retry")
-	for _, flag := range []string{"env", "nodes", "file", "reservation", "var", "key"} {
+	for _, flag := range []string{"env", "nodes", "file", "reservation", "var", "key", "cold", "skip-deployed"} {
 		cmd.MarkFlagsMutuallyExclusive("retry", flag)
 	}
 	return cmd
@@ -130,7 +133,7 @@ func startDeployment(ctx context.Context, a *app, o deployOptions) (api.Deployme
 	if err != nil {
 		return api.Deployment{}, err
 	}
-	request.Nodes = set
+	request.Nodes, request.SkipDeployed = set, o.skip
 	d, err := a.client().Deploy(ctx, request)
 	if err == nil && !o.noWait {
 		fmt.Fprintf(os.Stderr, "deploying %s on %s\n", d.Environment, set)

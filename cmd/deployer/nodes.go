@@ -99,7 +99,7 @@ func printNodes(list []api.Node) {
 			notes.add(n.Name, n.Reason)
 		}
 		return []string{n.Name, n.Address, n.State, n.Holder, when(n.Until), n.Environment, unlessZero(int(n.Deployment), strconv.Itoa),
-			unlessZero(time.Duration(n.CleanSeconds*float64(time.Second)), progress.Elapsed)}
+			unlessZero(n.CleanSeconds, progress.Seconds)}
 	})
 	notes.print(os.Stdout)
 }

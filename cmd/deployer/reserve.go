@@ -49,8 +49,8 @@ func (f *reserveFlags) reserve(ctx context.Context, a *app) (_ api.Reservation, 
 	if request.Nodes, err = f.nodes.optional(); err != nil {
 		return api.Reservation{}, err
 	}
-	if f.ref == "" && len(f.vars)+len(f.keys)+f.minNodes > 0 {
-		return api.Reservation{}, fault.Invalid.Errorf("--var, --key and --min-nodes need an environment; add -e")
+	if f.ref == "" && (f.cold || len(f.vars)+len(f.keys)+f.minNodes > 0) {
+		return api.Reservation{}, fault.Invalid.Errorf("--var, --key, --cold and --min-nodes need an environment; add -e")
 	} else if f.ref != "" {
 		if _, err := a.client().Nodes(ctx, request.Nodes, request.Where); err != nil {
 			return api.Reservation{}, err

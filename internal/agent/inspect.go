@@ -17,7 +17,7 @@ import (
 )
 
 func (a *Agent) inspect(ctx context.Context, in *agentapi.Inspect) (*agentapi.Hardware, error) {
-	hw := &agentapi.Hardware{CPUModel: cpuModel(), Cores: cores()}
+	hw := &agentapi.Hardware{BootMAC: a.Params.MAC.String(), CPUModel: cpuModel(), Cores: cores()}
 	var info unix.Sysinfo_t
 	if err := unix.Sysinfo(&info); err != nil {
 		return nil, err

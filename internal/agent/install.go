@@ -36,6 +36,15 @@ func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, 
 	if err != nil {
 		return "", err
 	}
+	var previous *images.Manifest
+	if in.Previous == manifest.Digest {
+		previous = manifest
+	} else if in.Previous != "" {
+		if previous, err = get[images.Manifest](ctx, a.server, agentapi.PathManifest+"?previous&task="+task); err != nil {
+			return "", err
+		}
+	}
+	image := imaging.Image{Manifest: manifest, Previous: previous, Source: serverSource{a.server, task}, RootSize: in.RootSize, Written: written}
 	a.Log.Info("writing", "image", manifest.Digest, "disk", in.Disk)
 	// Or the firmware might boot an older system from one of these.
 	for _, name := range in.Wipe {
@@ -43,9 +52,11 @@ func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, 
 			return "", err
 		}
 	}
+	if in.Preload {
+		return "", withDisk(in.Disk, func(disk *imaging.Disk) error { return disk.Preload(ctx, image) })
+	}
 	entry := imaging.BootEntry{System: manifest.System, Params: in.KernelParams}
 	err = withDisk(in.Disk, func(disk *imaging.Disk) (err error) {
-		image := imaging.Image{Manifest: manifest, Source: serverSource{a.server, task}, RootSize: in.RootSize, Written: written}
 		if entry.Root, err = disk.Write(ctx, image); err != nil {
 			return err
 		}

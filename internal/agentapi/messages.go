@@ -14,7 +14,7 @@ const (
 	PathEnrol    = "/v1/enrol"    // POST Enrolment, for Credentials
 	PathTask     = "/v1/task"     // GET ?have=ID, for the Task once its ID differs
 	PathReport   = "/v1/report"   // POST Report
-	PathManifest = "/v1/manifest" // GET ?task=ID
+	PathManifest = "/v1/manifest" // GET ?task=ID, and &previous for that of Install.Previous
 	PathChunks   = "/v1/chunks"   // GET ?task=ID&first=NUMBER&count=NUMBER, for them end to end
 )
 
@@ -52,8 +52,12 @@ type Inspect struct {
 
 // Install writes the task's image to a disk and configures it.
 type Install struct {
-	Disk         string        `json:"disk"`           // a Disk.Name of this boot
-	Wipe         []string      `json:"wipe,omitempty"` // other disks, which lose their partitions
+	Disk string   `json:"disk"`           // a Disk.Name of this boot
+	Wipe []string `json:"wipe,omitempty"` // other disks, which lose their partitions
+	// Previous says that the disk was last given another image, or this one, whose chunks may still be there.
+	Previous string `json:"previous,omitempty"`
+	// Preload stops after the chunks, and needs none of the fields below RootSize.
+	Preload      bool          `json:"preload,omitempty"`
 	RootSize     int64         `json:"root_size"`
 	KernelParams []string      `json:"kernel_params"`
 	System       system.Config `json:"system"`
@@ -82,6 +86,7 @@ type Report struct {
 
 // Hardware is what an agent finds in its node.
 type Hardware struct {
+	BootMAC  string `json:"boot_mac"` // of the interface that the agent uses
 	CPUModel string `json:"cpu_model"`
 	Cores    int    `json:"cores"`
 	Memory   int64  `json:"memory"`

@@ -115,12 +115,14 @@ type Version struct {
 
 // DeployRequest starts a deployment.
 type DeployRequest struct {
-	Environment string                `json:"environment"`
-	Nodes       string                `json:"nodes"`
-	Vars        map[string]string     `json:"vars,omitempty"`
-	Settings    environments.Settings `json:"settings" doc:"The environment's, evaluated with vars."`
-	Keys        []string              `json:"keys" maxItems:"256"`
-	MinNodes    int                   `json:"min_nodes,omitempty"`
+	Environment  string                `json:"environment"`
+	Nodes        string                `json:"nodes"`
+	Vars         map[string]string     `json:"vars,omitempty"`
+	Settings     environments.Settings `json:"settings" doc:"The environment's, evaluated with vars."`
+	Keys         []string              `json:"keys" maxItems:"256"`
+	MinNodes     int                   `json:"min_nodes,omitempty"`
+	Cold         bool                  `json:"cold,omitempty" doc:"Start the system through firmware."`
+	SkipDeployed bool                  `json:"skip_deployed,omitempty" doc:"Leave alone the nodes that run the same already."`
 }
 
 // RetryRequest reopens a deployment for its nodes that are not ready.
@@ -153,13 +155,39 @@ const (
 
 // Target is one node of a deployment.
 type Target struct {
-	Node    string    `json:"node"`
-	Step    string    `json:"step"`
-	Since   time.Time `json:"since"`
-	Attempt int       `json:"attempt,omitempty"`
-	Written int64     `json:"written,omitempty"`
-	Total   int64     `json:"total,omitempty"`
-	Error   string    `json:"error,omitempty"`
+	Node    string     `json:"node"`
+	Step    string     `json:"step"`
+	Since   time.Time  `json:"since"`
+	Attempt int        `json:"attempt,omitempty"`
+	Written int64      `json:"written,omitempty"`
+	Total   int64      `json:"total,omitempty"`
+	Error   string     `json:"error,omitempty"`
+	Sent    int64      `json:"sent" doc:"Bytes of the image that the node fetched."`
+	Boot    string     `json:"boot,omitempty" enum:"kexec,firmware" doc:"How its system was started."`
+	Times   []StepTime `json:"times,omitempty"`
+}
+
+// StepTime is the time spent in one step.
+type StepTime struct {
+	Step    string  `json:"step"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Stats sums up some deployments.
+type Stats struct {
+	Deployments int         `json:"deployments"`
+	Steps       []StepTime  `json:"steps" doc:"Medians, over the nodes that took the step and became ready."`
+	Nodes       []NodeStats `json:"nodes" doc:"Worst first."`
+}
+
+// NodeStats is one node's part in Stats.
+type NodeStats struct {
+	Node        string  `json:"node"`
+	Deployments int     `json:"deployments"`
+	Failures    int     `json:"failures"`
+	Retries     int     `json:"retries"`
+	Seconds     float64 `json:"seconds" doc:"The median until ready."`
+	Slowness    float64 `json:"slowness" doc:"The median of its time over that of a deployment's median node."`
 }
 
 // The steps in which a Target ends.

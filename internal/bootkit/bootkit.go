@@ -23,12 +23,13 @@ import (
 const (
 	Kernel   = "kernel"
 	Initrd   = "initrd"
+	Agent    = "agent" // also inside the initrd; a running system uses this copy to start the kit
 	BIOSiPXE = "undionly.kpxe"
 	UEFIiPXE = "snponly.efi"
 	Versions = "versions.txt" // of the packages that it came from
 )
 
-var files = []string{BIOSiPXE, UEFIiPXE, Kernel, Initrd, Versions}
+var files = []string{BIOSiPXE, UEFIiPXE, Kernel, Initrd, Agent, Versions}
 
 const (
 	// revision changes whenever the same packages would give a different kit.
@@ -94,7 +95,12 @@ func install(dir string, base fs.FS, agent []byte) error {
 			return err
 		}
 		defer func() { _ = f.Cleanup() }()
-		if err := copyFile(f, base, name); err != nil {
+		if name == Agent {
+			_, err = f.Write(agent)
+		} else {
+			err = copyFile(f, base, name)
+		}
+		if err != nil {
 			return err
 		}
 		if name == Initrd {

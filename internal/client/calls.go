@@ -130,3 +130,8 @@ func (c *Client) Retry(ctx context.Context, id int64, r api.RetryRequest) (api.D
 func (c *Client) Cancel(ctx context.Context, id int64) (api.Deployment, error) {
 	return post[api.Deployment](ctx, c, fmt.Sprint("/deployments/", id, "/cancel"), struct{}{})
 }
+
+// Stats sums up the latest deployments.
+func (c *Client) Stats(ctx context.Context, limit int) (api.Stats, error) {
+	return get[api.Stats](ctx, c, "/stats", url.Values{"limit": {strconv.Itoa(limit)}})
+}

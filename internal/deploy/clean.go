@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/hub"
-	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 )
@@ -20,33 +18,6 @@ type CleanProgress struct {
 	Step   string
 	Method string // of the erase
 	Until  time.Time
-}
-
-// Seize takes nodes from whoever has them: it stops what they are doing, and cuts
-// the power of those that hold someone's system. Clean must follow.
-func (m *Manager) Seize(nodes []*site.Node, reason string) error {
-	errs := make([]error, len(nodes))
-	var wg sync.WaitGroup
-	for i, n := range nodes {
-		wg.Go(func() {
-			if errs[i] = m.preempt(n, &operation{state: Cleaning, what: "its cleaning"}, errors.New(reason)); errs[i] != nil {
-				return
-			}
-			defer m.release(n)
-			var used bool
-			errs[i] = m.DB.UpdateNode(n.Name, func(r *state.Node) {
-				if used = r.Holder.Private(); used {
-					r.Deployment, r.HostKey = 0, ""
-				}
-			})
-			if used {
-				// If this fails, so will the cleaning, which then says why.
-				_ = errors.Join(m.endBoot(n), m.withBMC(m.ctx, n, "power off", BMC.Off))
-			}
-		})
-	}
-	wg.Wait()
-	return errors.Join(errs...)
 }
 
 // Clean makes nodes fit for the next holder, in the background and across restarts.
@@ -178,6 +149,13 @@ func (c *cleaning) eraseIfUsed() (method string, err error) {
 		}
 		c.begin(state.Erase, "")
 		method, err = m.erase(m.ctx, n, boot, plan, m.Site.Cleaning.Quick, c.eraseProgress(plan))
+		if err == nil && m.Site.Cleaning.Then == site.ThenStandby && m.Site.Cleaning.Environment != "" {
+			c.begin("preload", "")
+			// The node is clean all the same: the next deployment will only take longer.
+			if err := c.preload(boot, plan); err != nil {
+				m.Log.Warn("cannot preload the site's environment", "node", n.Name, "error", err)
+			}
+		}
 		return err
 	}, func(error) bool { return true })
 	if err != nil && m.ctx.Err() == nil {
@@ -210,7 +188,7 @@ func (m *Manager) erase(ctx context.Context, n *site.Node, boot *hub.Boot, plan 
 	for _, d := range plan.Written() {
 		task.Disks = append(task.Disks, d.Name)
 	}
-	if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Deployment, r.HostKey = 0, "" }); err != nil {
+	if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Image, r.Deployment, r.HostKey = "", 0, "" }); err != nil {
 		return "", err
 	}
 	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Erase: task}, Stall: m.Site.Timeouts.Stall, Progress: progress})
@@ -218,68 +196,4 @@ func (m *Manager) erase(ctx context.Context, n *site.Node, boot *hub.Boot, plan 
 		return "", fmt.Errorf("erase: %w", err)
 	}
 	return Printable(report.Method), m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Holder = state.Nobody })
-}
-
-// settle leaves a clean node as the site wants its idle ones.
-func (c *cleaning) settle() error {
-	m, n := c.m, c.node
-	record, err := m.DB.Node(n.Name)
-	if err != nil || len(record.Adopted) == 0 {
-		return err
-	}
-	switch m.Site.Cleaning.Then {
-	case site.ThenOff:
-		return errors.Join(m.endBoot(n), m.withBMC(m.ctx, n, "power off", BMC.Off))
-	case site.ThenDeploy:
-		if record.Holder == state.SiteSystem && record.Deployment != 0 && record.Problem == "" {
-			return m.withBMC(m.ctx, n, "power on", BMC.On)
-		}
-		c.begin("site environment", "")
-		return c.deploySiteEnvironment()
-	}
-	return nil
-}
-
-func (c *cleaning) deploySiteEnvironment() error {
-	m := c.m
-	v, err := m.SiteEnvironment()
-	if err != nil {
-		return fmt.Errorf("the site's environment: %w", err)
-	}
-	id, err := m.Deploy(state.Deployment{Owner: "site", Holder: state.SiteSystem, Version: v.ID, Settings: v.Settings}, []*site.Node{c.node})
-	if err != nil {
-		return err
-	}
-	if err := m.await(m.ctx, id); err != nil {
-		return err
-	}
-	targets, err := m.DB.Targets(id)
-	if err == nil && targets[0].Step != state.Ready {
-		err = fmt.Errorf("deployment %d of the site's environment is %s: %s", id, targets[0].Step, targets[0].Error)
-	}
-	return err
-}
-
-// Drain withholds a node from new reservations. An empty reason ends that, and any quarantine.
-func (m *Manager) Drain(n *site.Node, reason string) error {
-	var record state.Node
-	err := m.DB.UpdateNode(n.Name, func(r *state.Node) {
-		if r.Drained = Printable(reason); reason == "" {
-			r.Quarantine = ""
-		}
-		record = *r
-	})
-	m.startCleaning(n, record)
-	m.Settled.Broadcast()
-	return err
-}
-
-// Quarantine keeps nodes from all use, and from cleaning, until an admin has looked.
-func (m *Manager) Quarantine(nodes []*site.Node, reason string) error {
-	for _, n := range nodes {
-		if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Quarantine = Printable(reason) }); err != nil {
-			return err
-		}
-	}
-	return m.DB.Audit(state.Action{What: "quarantined", Nodes: nodeset.Fold(Names(nodes)), Detail: Printable(reason)})
 }

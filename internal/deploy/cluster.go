@@ -59,7 +59,7 @@ func (r *run) conclude(ctx context.Context) {
 					n.Problem = Printable(err.Error())
 				}
 			}))
-			r.record(m.Target, state.Failed, err.Error())
+			r.record(&m.Target, state.Failed, err.Error())
 		}
 		members = slices.DeleteFunc(members, func(m *member) bool { return failures[m] != nil })
 		return len(failures) > 0
@@ -113,9 +113,9 @@ func (r *run) introduce(ctx context.Context, members []*member) map[*member]erro
 			if err != nil {
 				return err
 			}
-			archive, err := pack(append(files, system.File{Path: system.HostsFile, Content: system.Hosts(string(hosts), peers)}))
+			archive, err := pack(append(files, system.File{Path: system.HostsFile, Mode: 0o644, Content: system.Hosts(string(hosts), peers)}))
 			if err == nil {
-				_, err = r.m.runOn(ctx, m.host(), "tar -C / -xmf -", archive)
+				_, err = r.m.runOn(ctx, m.host(), unpackCommand, archive)
 			}
 			return err
 		}, func(error) bool { return true })
@@ -130,11 +130,14 @@ func (r *run) introduce(ctx context.Context, members []*member) map[*member]erro
 	return failures
 }
 
+// unpackCommand takes what pack returns.
+const unpackCommand = "tar -C / -xmf -"
+
 func pack(files []system.File) ([]byte, error) {
 	var buf bytes.Buffer
 	w := tar.NewWriter(&buf)
 	for _, f := range files {
-		if err := w.WriteHeader(&tar.Header{Name: f.Path[1:], Mode: 0o644, Size: int64(len(f.Content))}); err != nil {
+		if err := w.WriteHeader(&tar.Header{Name: f.Path[1:], Mode: f.Mode, Size: int64(len(f.Content))}); err != nil {
 			return nil, err
 		}
 		if _, err := w.Write([]byte(f.Content)); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,7 @@ type run struct {
 	ready  atomic.Int64
 	cancel context.CancelCauseFunc
 	done   chan struct{}
+	kit    func() ([]byte, error) // read once, for all the nodes that need it
 }
 
 // Deploy starts a deployment, which goes on whatever becomes of its caller, and returns its ID.
@@ -159,6 +161,7 @@ func (m *Manager) launch(d state.Deployment, image *images.Manifest) error {
 		return err
 	}
 	r := &run{m: m, Deployment: d, image: image, nodes: map[string]*target{}, done: make(chan struct{})}
+	r.kit = sync.OnceValues(func() ([]byte, error) { return packKit(m.Site.KitDir) })
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancelCause(m.ctx)
 	for _, t := range targets {
@@ -168,7 +171,7 @@ func (m *Manager) launch(d state.Deployment, image *images.Manifest) error {
 			r.ready.Add(1)
 		case t.Step.Final():
 		case !known:
-			r.record(t, state.Failed, "it is no longer in the site file")
+			r.record(&t, state.Failed, "it is no longer in the site file")
 		default:
 			ctx, cancel := context.WithCancelCause(ctx)
 			r.nodes[t.Node] = &target{run: r, Target: t, node: n, ctx: ctx}
@@ -227,13 +230,19 @@ func (r *run) summary() string {
 }
 
 // record stores that a node reached a step. For the steps that end in failure, message is the error.
-func (r *run) record(t state.Target, step state.Step, message string) {
+func (r *run) record(t *state.Target, step state.Step, message string) {
+	if slices.Contains(state.Steps, t.Step) {
+		if t.Spent == nil {
+			t.Spent = map[state.Step]time.Duration{}
+		}
+		t.Spent[t.Step] += time.Since(t.Since)
+	}
 	t.Step, t.Since, t.Error = step, time.Now(), ""
 	message = Printable(message)
 	if step == state.Failed {
 		t.Error = message
 	}
-	r.logFailure(r.m.DB.Advance(r.ID, t, message))
+	r.logFailure(r.m.DB.Advance(r.ID, *t, message))
 	r.m.Changed.Broadcast()
 }
 

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/crypto/ssh"
@@ -19,11 +18,9 @@ import (
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/imaging"
 	"github.com/deployer-hpc/deployer/internal/pki"
-	"github.com/deployer-hpc/deployer/internal/remote"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 	"github.com/deployer-hpc/deployer/internal/system"
-	"github.com/deployer-hpc/deployer/ipmi"
 )
 
 // target takes one node through a deployment.
@@ -35,10 +32,7 @@ type target struct {
 	written atomic.Int64
 }
 
-func (t *target) begin(step state.Step, message string) {
-	t.Step = step
-	t.record(t.Target, step, message)
-}
+func (t *target) begin(step state.Step, message string) { t.record(&t.Target, step, message) }
 
 func (t *target) progress(r agentapi.Report) { t.written.Store(r.Bytes) }
 
@@ -95,13 +89,14 @@ func (t *target) attempt(ctx context.Context) error {
 		return t.bootDisk(ctx, record.HostKey)
 	}
 
-	// Neither an agent nor a disk passes from one holder to the next.
-	previous, reach := record.Holder, t.m.reachAgent
-	foreign := previous != state.Nobody && previous != t.Holder
-	if foreign {
-		reach = t.m.netboot
+	if t.SkipDeployed {
+		if skipped, err := t.skip(ctx, record); skipped || err != nil {
+			return err
+		}
 	}
-	boot, err := reach(ctx, t.node, t.begin)
+
+	previous := record.Holder
+	boot, err := t.reach(ctx, record)
 	if err != nil {
 		return err
 	}
@@ -117,7 +112,7 @@ func (t *target) attempt(ctx context.Context) error {
 	if err := t.m.checkAdopted(t.node, record, plan, mayAdopt); err != nil {
 		return fmt.Errorf("inspect: %w", err)
 	}
-	if foreign {
+	if previous != state.Nobody && previous != t.Holder {
 		t.begin(state.Erase, "removing the previous system")
 		if _, err := t.m.erase(ctx, t.node, boot, plan, t.m.Site.Cleaning.Quick || !previous.Private(), nil); err != nil {
 			return err
@@ -127,7 +122,7 @@ func (t *target) attempt(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("write: %w", err)
 	}
-	return t.start(ctx, boot, hostKey, slices.Contains(record.NoKexec, t.image.System.KernelVersion))
+	return t.start(ctx, boot, hostKey, t.Cold || slices.Contains(record.NoKexec, t.image.System.KernelVersion))
 }
 
 func (t *target) write(ctx context.Context, boot *hub.Boot, plan DiskPlan, rootSize int64) (hostKey string, err error) {
@@ -144,14 +139,24 @@ func (t *target) write(ctx context.Context, boot *hub.Boot, plan DiskPlan, rootS
 	for _, d := range plan.Erase {
 		install.Wipe = append(install.Wipe, d.Name)
 	}
+	job := hub.Job{Task: agentapi.Task{Install: install}, Image: t.image, Sent: new(atomic.Int64), Stall: t.m.Site.Timeouts.Stall, Progress: t.progress}
 	// From the first byte on, the node is this holder's.
-	if err := t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Holder, r.Deployment, r.HostKey = t.Holder, 0, "" }); err != nil {
+	if err := t.m.DB.UpdateNode(t.Node, func(r *state.Node) {
+		install.Previous = r.Image
+		r.Holder, r.Image, r.Deployment, r.HostKey = t.Holder, t.image.Digest, 0, ""
+	}); err != nil {
 		return "", err
+	}
+	if job.Previous = t.image; install.Previous != t.image.Digest {
+		if job.Previous, err = t.m.Store.Manifest(install.Previous); err != nil { // there is none, or it has been removed
+			install.Previous = ""
+		}
 	}
 	size, stored := t.image.Size()
 	t.written.Store(0)
 	t.begin(state.Write, fmt.Sprintf("writing %s (%s compressed) to %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(stored)), plan.System.Name))
-	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Install: install}, Image: t.image, Stall: t.m.Site.Timeouts.Stall, Progress: t.progress})
+	report, err := boot.Run(ctx, job)
+	t.Sent += job.Sent.Load()
 	if errors.Is(err, hub.ErrStore) {
 		return "", permanentf("%w; build the environment again with --fresh", err)
 	} else if err != nil {
@@ -190,67 +195,4 @@ func (t *target) systemConfig() (system.Config, error) {
 		c.Sysctl = append(c.Sysctl, s.Key+" = "+s.Value)
 	}
 	return c, nil
-}
-
-// start boots the written system by kexec, or else through firmware.
-func (t *target) start(ctx context.Context, boot *hub.Boot, hostKey string, noKexec bool) error {
-	if noKexec {
-		return t.bootDisk(ctx, hostKey)
-	}
-	t.begin(state.Kexec, "starting kernel "+t.image.System.KernelVersion)
-	_, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Kexec: &agentapi.Kexec{}}, Stall: t.m.Site.Timeouts.Stall})
-	if err := t.m.endBoot(t.node); err != nil {
-		return err
-	}
-	if err == nil {
-		err = t.awaitSystem(ctx, hostKey, t.m.Site.Timeouts.Kexec)
-	}
-	if err == nil || ctx.Err() != nil {
-		return err
-	}
-	t.note(t.Node, "kexec did not work: "+err.Error())
-	if err := t.bootDisk(ctx, hostKey); err != nil {
-		return err
-	}
-	return t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.NoKexec = append(r.NoKexec, t.image.System.KernelVersion) })
-}
-
-func (t *target) bootDisk(ctx context.Context, hostKey string) error {
-	t.begin(state.Reboot, "booting the disk through firmware")
-	if err := t.m.endBoot(t.node); err != nil {
-		return err
-	}
-	if err := t.m.bootFrom(ctx, t.node, ipmi.Disk); err != nil {
-		return err
-	}
-	if err := t.awaitSystem(ctx, hostKey, t.m.Site.Timeouts.Boot); err != nil {
-		return permanentf("boot: the system was written, but %w; check its console, and the environment's kernel parameters", err)
-	}
-	return nil
-}
-
-// awaitSystem waits until root logs in and the system shows this deployment's ID.
-func (t *target) awaitSystem(ctx context.Context, hostKey string, limit time.Duration) error {
-	var last error
-	err := within(ctx, limit, "root could not log in within %s", func(ctx context.Context) error {
-		for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-			out, err := t.m.runOn(ctx, remote.Host{Addr: t.node.IP, Key: hostKey}, "cat "+system.DeploymentFile, nil)
-			if id := strings.TrimSpace(string(out)); err == nil && id != strconv.FormatInt(t.ID, 10) {
-				err = fmt.Errorf("it shows deployment %.20q", id)
-			}
-			if err == nil {
-				return nil
-			}
-			if ctx.Err() == nil {
-				last = err
-			}
-			if err := sleep(ctx, pause); err != nil {
-				return err
-			}
-		}
-	})
-	if err != nil && last != nil {
-		return fmt.Errorf("%w (%w)", err, last)
-	}
-	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/deployer-hpc/deployer/images"
@@ -28,6 +29,7 @@ type Boot struct {
 	ID    string
 	node  string
 	token string
+	warm  bool // it is started by kexec, and is not offered to firmware
 
 	changed notify.Signal
 	mu      sync.Mutex
@@ -37,9 +39,8 @@ type Boot struct {
 	enrolled        bool
 	key             ed25519.PublicKey
 
-	task   agentapi.Task
-	image  *images.Manifest // what the task may fetch
-	taken  bool             // the agent has the task
+	job    Job
+	taken  bool // the agent has the task
 	report agentapi.Report
 
 	polls    int
@@ -70,7 +71,7 @@ func (b *Boot) fail(err error) { b.update(func() { b.err = err }) }
 func (b *Boot) expected() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return !b.enrolled && b.err == nil
+	return !b.warm && !b.enrolled && b.err == nil
 }
 
 func (b *Boot) saw(e pxe.Event) {
@@ -115,14 +116,14 @@ func (b *Boot) Connected() bool {
 	return b.err == nil && (b.polls > 0 || time.Since(b.lastPoll) < 5*time.Second)
 }
 
-func (b *Boot) assign(task agentapi.Task, image *images.Manifest) {
-	task.ID = rand.Text()
-	b.update(func() { b.task, b.image, b.taken, b.report = task, image, false, agentapi.Report{} })
+func (b *Boot) assign(job Job) {
+	job.Task.ID = rand.Text()
+	b.update(func() { b.job, b.taken, b.report = job, false, agentapi.Report{} })
 }
 
 // Ping waits until the agent shows that it is alive.
 func (b *Boot) Ping(ctx context.Context) error {
-	b.assign(agentapi.Task{}, nil)
+	b.assign(Job{})
 	return b.await(ctx, func() bool { return b.taken })
 }
 
@@ -130,14 +131,16 @@ func (b *Boot) Ping(ctx context.Context) error {
 type Job struct {
 	Task     agentapi.Task
 	Image    *images.Manifest      // the only one that the agent may fetch, and only meanwhile
+	Previous *images.Manifest      // of which the agent may read the manifest
+	Sent     *atomic.Int64         // counts the bytes of Image that it is sent
 	Stall    time.Duration         // how long the agent may go without progress
 	Progress func(agentapi.Report) // optional
 }
 
 // Run has the agent carry out a job. However it returns, the agent is told to stop.
 func (b *Boot) Run(ctx context.Context, job Job) (agentapi.Report, error) {
-	b.assign(job.Task, job.Image)
-	defer b.assign(agentapi.Task{}, nil)
+	b.assign(job)
+	defer b.assign(Job{})
 	stalled := fmt.Errorf("the agent made no progress for %s", job.Stall)
 	for report := (agentapi.Report{}); ; {
 		step, cancel := context.WithTimeoutCause(ctx, job.Stall, stalled)

@@ -13,19 +13,22 @@ import (
 // serveChunks takes positions in the task's manifest rather than digests, so no other image can be asked for.
 func (h *Hub) serveChunks(b *Boot, w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
-	m, err := b.imageOf(query.Get("task"))
+	job, err := b.imageJob(query.Get("task"))
 	if err != nil {
 		return err
 	}
 	first, _ := strconv.Atoi(query.Get("first"))
 	count, _ := strconv.Atoi(query.Get("count"))
-	if first < 0 || count < 1 || count > len(m.Chunks)-first {
+	if first < 0 || count < 1 || count > len(job.Image.Chunks)-first {
 		return fault.NotFound.Errorf("the image has no such chunks")
 	}
-	chunks := m.Chunks[first : first+count]
+	chunks := job.Image.Chunks[first : first+count]
 	var size int64
 	for _, c := range chunks {
 		size += c.Stored.Size
+	}
+	if job.Sent != nil {
+		job.Sent.Add(size)
 	}
 	w.Header().Set("Content-Type", "application/zstd")
 	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))

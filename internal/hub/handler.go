@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/pki"
@@ -74,7 +73,7 @@ func serveTask(b *Boot, w http.ResponseWriter, r *http.Request) error {
 	have := r.URL.Query().Get("have")
 	b.update(func() {
 		b.polls++
-		b.taken = b.taken || have == b.task.ID
+		b.taken = b.taken || have == b.job.Task.ID
 	})
 	defer b.update(func() {
 		b.polls--
@@ -84,7 +83,7 @@ func serveTask(b *Boot, w http.ResponseWriter, r *http.Request) error {
 	defer cancel()
 	var task agentapi.Task
 	err := b.await(ctx, func() bool {
-		task = b.task
+		task = b.job.Task
 		return task.ID != have
 	})
 	if err != nil && ctx.Err() == nil {
@@ -101,7 +100,7 @@ func takeReport(b *Boot, _ http.ResponseWriter, r *http.Request) (err error) {
 		return fault.Invalid.Wrap(err)
 	}
 	b.update(func() {
-		if report.Task != b.task.ID || b.report.Done {
+		if report.Task != b.job.Task.ID || b.report.Done {
 			err = errTaskOver
 		} else {
 			b.report = report
@@ -110,19 +109,23 @@ func takeReport(b *Boot, _ http.ResponseWriter, r *http.Request) (err error) {
 	return err
 }
 
-func (b *Boot) imageOf(task string) (*images.Manifest, error) {
+// imageJob returns the job with a task's ID, if that is the current one and has an image.
+func (b *Boot) imageJob(task string) (Job, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.image == nil || b.task.ID != task {
-		return nil, errTaskOver
+	if b.job.Image == nil || b.job.Task.ID != task {
+		return Job{}, errTaskOver
 	}
-	return b.image, nil
+	return b.job, nil
 }
 
 func serveManifest(b *Boot, w http.ResponseWriter, r *http.Request) error {
-	m, err := b.imageOf(r.URL.Query().Get("task"))
+	job, err := b.imageJob(r.URL.Query().Get("task"))
 	if err != nil {
 		return err
 	}
-	return json.NewEncoder(w).Encode(m)
+	if r.URL.Query().Has("previous") {
+		job.Image = job.Previous
+	}
+	return json.NewEncoder(w).Encode(job.Image)
 }

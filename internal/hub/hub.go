@@ -20,20 +20,38 @@ type Hub struct {
 	site      *site.Site
 	authority *pki.Authority
 	store     *images.Store
+	servers   map[*site.Network]netip.AddrPort
 
 	mu      sync.Mutex
 	boots   map[string]*Boot // by node
 	byToken map[string]*Boot
 }
 
-// New returns a Hub that expects no node.
-func New(s *site.Site, authority *pki.Authority, store *images.Store) *Hub {
-	return &Hub{site: s, authority: authority, store: store, boots: map[string]*Boot{}, byToken: map[string]*Boot{}}
+// New returns a Hub that expects no node. servers says where the agents of each network reach it.
+func New(s *site.Site, authority *pki.Authority, store *images.Store, servers map[*site.Network]netip.AddrPort) *Hub {
+	return &Hub{site: s, authority: authority, store: store, servers: servers, boots: map[string]*Boot{}, byToken: map[string]*Boot{}}
 }
 
 // Expect offers the boot kit to a node, which must be off: whatever runs there could take the token.
 func (h *Hub) Expect(node string) *Boot {
 	return h.replace(node, &Boot{ID: rand.Text(), node: node, token: rand.Text()})
+}
+
+// ExpectWarm is for a node whose own system will start the boot kit, with the command line that it returns.
+func (h *Hub) ExpectWarm(n *site.Node) (*Boot, []string) {
+	b := h.replace(n.Name, &Boot{ID: rand.Text(), node: n.Name, token: rand.Text(), warm: true})
+	return b, h.cmdline(n, b)
+}
+
+func (h *Hub) cmdline(n *site.Node, b *Boot) []string {
+	params := agentapi.Params{
+		Server:  h.servers[n.Network],
+		Pin:     h.authority.Pin(),
+		Token:   b.token,
+		Addr:    netip.PrefixFrom(n.IP, n.Network.Subnet.Bits()),
+		Gateway: n.Network.Gateway,
+	}
+	return append(n.ConsoleParams(), params.Cmdline()...)
 }
 
 // Resume accepts again the certificate of a boot from before the server restarted.
@@ -65,15 +83,14 @@ func (h *Hub) replace(node string, b *Boot) *Boot {
 	return b
 }
 
-// Booter returns what the PXE server of a network asks. Agents there reach the hub at server.
-func (h *Hub) Booter(network *site.Network, server netip.AddrPort) pxe.Booter {
-	return booter{h, network, server}
+// Booter returns what the PXE server of a network asks.
+func (h *Hub) Booter(network *site.Network) pxe.Booter {
+	return booter{h, network}
 }
 
 type booter struct {
 	hub     *Hub
 	network *site.Network
-	server  netip.AddrPort
 }
 
 func (b booter) Machine(mac net.HardwareAddr) (pxe.Machine, bool) {
@@ -83,14 +100,7 @@ func (b booter) Machine(mac net.HardwareAddr) (pxe.Machine, bool) {
 	}
 	m := pxe.Machine{Name: n.Name, Addr: n.IP}
 	if boot := b.hub.Current(n.Name); boot != nil && boot.expected() {
-		params := agentapi.Params{
-			Server:  b.server,
-			Pin:     b.hub.authority.Pin(),
-			Token:   boot.token,
-			Addr:    netip.PrefixFrom(n.IP, n.Network.Subnet.Bits()),
-			Gateway: n.Network.Gateway,
-		}
-		m.Boot = &pxe.Spec{Cmdline: append(n.ConsoleParams(), params.Cmdline()...)}
+		m.Boot = &pxe.Spec{Cmdline: b.hub.cmdline(n, boot)}
 	}
 	return m, true
 }

@@ -66,7 +66,7 @@ nodes "n[1-2]" {
 	}
 	authority, store := must(pki.NewAuthority(newKey())), must(images.OpenStore(filepath.Join(dir, "store")))
 	f := &fixture{site: must(site.Load(file)), pin: authority.Pin(), image: must(store.Import(t.Context(), bytes.NewReader(imagetest.System(t))))}
-	f.Hub = hub.New(f.site, authority, store)
+	f.Hub = hub.New(f.site, authority, store, map[*site.Network]netip.AddrPort{f.site.Networks[0]: netip.MustParseAddrPort("192.0.2.1:1")})
 	server := httptest.NewUnstartedServer(f.Handler())
 	_ = server.Listener.Close()
 	server.Listener, server.Config.ConnContext = must(f.Listen("127.0.0.1:0")), hub.ConnContext
@@ -79,7 +79,7 @@ nodes "n[1-2]" {
 // offer returns the token that the node would boot with, if it is offered the kit.
 func (f *fixture) offer(node string) string {
 	n, _ := f.site.Node(node)
-	m, _ := f.Booter(n.Network, netip.MustParseAddrPort("192.0.2.1:1")).Machine(n.MACs[0])
+	m, _ := f.Booter(n.Network).Machine(n.MACs[0])
 	if m.Boot == nil {
 		return ""
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -54,6 +55,8 @@ func run(t rapid.TB, stdin []byte, name string, args ...string) string {
 type stored struct {
 	store    *images.Store
 	manifest *images.Manifest
+	previous *images.Manifest
+	fetched  *atomic.Int64
 	damage   int // the chunk to spoil, counted from 1
 }
 
@@ -67,6 +70,7 @@ func (s stored) Fetch(_ context.Context, first, count int, buf *bytes.Buffer) er
 			data[len(data)/2] ^= 1
 		}
 		buf.Write(data)
+		s.fetched.Add(c.Stored.Size)
 	}
 	return nil
 }
@@ -76,7 +80,7 @@ func store(t rapid.TB, dir string, tar []byte) stored {
 	check(t, err)
 	m, err := s.Import(context.Background(), bytes.NewReader(tar))
 	check(t, err)
-	return stored{store: s, manifest: m}
+	return stored{store: s, manifest: m, fetched: new(atomic.Int64)}
 }
 
 type disk struct {
@@ -98,7 +102,7 @@ func (d disk) close() { _ = errors.Join(d.Close(), d.dev.Close()) }
 func (d disk) write(t rapid.TB, s stored, rootSize int64) (uuid.UUID, error) {
 	size, err := imaging.RootSize(s.manifest, d.size, rootSize)
 	check(t, err)
-	return d.Write(context.Background(), imaging.Image{Manifest: s.manifest, Source: s, RootSize: size, Written: new(atomic.Int64)})
+	return d.Write(context.Background(), imaging.Image{Manifest: s.manifest, Previous: s.previous, Source: s, RootSize: size, Written: new(atomic.Int64)})
 }
 
 // verify has e2fsck, the kernel and GNU tar agree that the disk holds the tree.
@@ -178,6 +182,68 @@ func TestALargeTreeOnADiskFullOfNoise(t *testing.T) {
 		}
 	}))
 	d.verify(t, archive)
+}
+
+// Files are added and removed all along the tree, so that chunks move both ways, and the disk is used in between.
+func TestAnUpdateFetchesOnlyWhatIsMissingAndKeepsNothingOfTheUser(t *testing.T) {
+	dir := t.TempDir()
+	const files, size = 60, 700_000
+	rapid.Check(t, func(t *rapid.T) {
+		gone := rapid.SliceOfN(rapid.IntRange(0, files-1), 0, 3)
+		version := func(label string) ([]byte, int) {
+			var list []imagetest.File
+			absent := gone.Draw(t, label)
+			for i := range files {
+				if !slices.Contains(absent, i) {
+					list = append(list, imagetest.Regular(fmt.Sprintf("data/%02d", i), imagetest.Noise(byte(i), size)))
+				}
+			}
+			return imagetest.System(t, list...), len(absent)
+		}
+		first, removed := version("absent at first")
+		second, added := version("absent later")
+		d := newDisk(t, 1<<30, 512)
+		defer d.close()
+		old, next := store(t, dir, first), store(t, dir, second)
+		_, err := d.write(t, old, 0)
+		check(t, err)
+		check(t, d.Mounted(func(dir string) error {
+			names, _ := filepath.Glob(dir + "/data/*")
+			f, err := os.OpenFile(rapid.SampledFrom(names).Draw(t, "edited"), os.O_WRONLY, 0)
+			if err != nil {
+				return err
+			}
+			_, err = f.WriteAt([]byte("edit"), size/2)
+			return errors.Join(err, f.Close(), os.WriteFile(dir+"/users", []byte("file"), 0o644))
+		}))
+
+		next.previous = old.manifest
+		_, err = d.write(t, next, 0)
+		check(t, err)
+		d.verify(t, second)
+		if d.Mounted(func(dir string) error { return os.Remove(dir + "/users") }) == nil {
+			t.Fatal("the user's file survived")
+		}
+		// Each change costs its file, and a chunk at either end.
+		if limit := int64(1+removed+added) * (size + 2*images.MaxChunkSize); next.fetched.Load() > limit {
+			t.Fatalf("fetched %d bytes, more than %d", next.fetched.Load(), limit)
+		}
+	})
+}
+
+func TestFilesThatChangeOrderAreStillRight(t *testing.T) {
+	a, b := imagetest.Noise(1, 30*mib), imagetest.Noise(2, 20*mib)
+	dir := t.TempDir()
+	swapped := imagetest.System(t, imagetest.Regular("1", b), imagetest.Regular("2", a))
+	old, next := store(t, dir, imagetest.System(t, imagetest.Regular("1", a), imagetest.Regular("2", b))), store(t, dir, swapped)
+	d := newDisk(t, 1<<30, 512)
+	defer d.close()
+	next.previous = old.manifest
+	for _, s := range []stored{old, next} {
+		_, err := d.write(t, s, 0)
+		check(t, err)
+	}
+	d.verify(t, swapped)
 }
 
 func TestTheDiskIsWholeAndItsIdentifiersAreFresh(t *testing.T) {

@@ -27,26 +27,33 @@ type Source interface {
 // Image is what to write.
 type Image struct {
 	Manifest *images.Manifest
+	Previous *images.Manifest // what the disk was last given, or nil
 	Source   Source
 	RootSize int64         // from RootSize
 	Written  *atomic.Int64 // counts bytes as they reach the disk
 }
 
-// Write partitions the disk and puts the image in its root partition, as a file
-// system of the partition's size. It returns that file system's new UUID.
-func (d *Disk) Write(ctx context.Context, img Image) (uuid.UUID, error) {
+// Preload partitions the disk and puts the image's chunks in its root partition.
+// That makes no file system yet, but spares a later Write from fetching them.
+func (d *Disk) Preload(ctx context.Context, img Image) error {
 	root := partition{d, region{rootStart, img.RootSize}}
 	if root.size < img.Manifest.Layout.MinSize() || root.start+root.size+mib > d.size {
-		return uuid.Nil, fmt.Errorf("%s: a root partition of %d bytes does not suit both image and disk", d.name, root.size)
+		return fmt.Errorf("%s: a root partition of %d bytes does not suit both image and disk", d.name, root.size)
 	}
 	if err := d.writeTable(root.region); err != nil {
-		return uuid.Nil, err
+		return err
 	}
-	if err := root.writeChunks(ctx, img); err != nil {
+	return root.writeChunks(ctx, img)
+}
+
+// Write puts the image on the disk, as a file system of the root partition's
+// size, and returns its new UUID. Nothing of an earlier one is part of it.
+func (d *Disk) Write(ctx context.Context, img Image) (uuid.UUID, error) {
+	if err := d.Preload(ctx, img); err != nil {
 		return uuid.Nil, err
 	}
 	id := uuid.New()
-	return id, img.Manifest.Layout.Seal(root, root.size, id, time.Now())
+	return id, img.Manifest.Layout.Seal(partition{d, region{rootStart, img.RootSize}}, img.RootSize, id, time.Now())
 }
 
 // Workers is how many batches are in flight at once. Each takes up to 6 MiB.
@@ -61,12 +68,17 @@ type batch struct {
 	chunks []images.Chunk
 }
 
-func batches(chunks []images.Chunk) chan batch {
+// batches covers the chunks that are not placed yet.
+func batches(chunks []images.Chunk, placed []bool) chan batch {
 	all := make(chan batch, len(chunks))
 	defer close(all)
 	for first := 0; first < len(chunks); {
+		if placed[first] {
+			first++
+			continue
+		}
 		end, size := first+1, chunks[first].Size()
-		for ; end < len(chunks) && size+chunks[end].Size() <= batchSize; end++ {
+		for ; end < len(chunks) && !placed[end] && size+chunks[end].Size() <= batchSize; end++ {
 			size += chunks[end].Size()
 		}
 		all <- batch{first, chunks[first:end]}
@@ -76,7 +88,11 @@ func batches(chunks []images.Chunk) chan batch {
 }
 
 func (p partition) writeChunks(ctx context.Context, img Image) error {
-	todo := batches(img.Manifest.Chunks)
+	placed, err := p.reuse(ctx, img)
+	if err != nil {
+		return err
+	}
+	todo := batches(img.Manifest.Chunks, placed)
 	g, ctx := errgroup.WithContext(ctx)
 	for range Workers() {
 		g.Go(func() error {
@@ -116,14 +132,19 @@ func (p partition) writeBatch(chunks []images.Chunk, stored *bytes.Buffer, buf [
 			extents = ext4.Append(extents, e)
 		}
 	}
+	return size, p.transfer(p.disk.direct.WriteAt, extents, buf)
+}
+
+// transfer reads or writes the extents of the partition, one after the other in data.
+func (p partition) transfer(move func([]byte, int64) (int, error), extents []ext4.Extent, data []byte) error {
 	for _, e := range extents {
-		if e.Offset()+e.Size() > p.size {
-			return 0, errors.New("the image reaches outside the partition")
+		if e.Offset()+e.Size() > p.size || e.Size() > int64(len(data)) {
+			return errors.New("the image reaches outside the partition")
 		}
-		if _, err := p.disk.direct.WriteAt(buf[:e.Size()], p.start+e.Offset()); err != nil {
-			return 0, err
+		if _, err := move(data[:e.Size()], p.start+e.Offset()); err != nil {
+			return err
 		}
-		buf = buf[e.Size():]
+		data = data[e.Size():]
 	}
-	return size, nil
+	return nil
 }

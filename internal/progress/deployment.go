@@ -90,6 +90,9 @@ func Table(d api.Deployment, height int) []string {
 		switch {
 		case t.Step == api.StepReady || t.Step == api.StepFailed || t.Step == api.StepCancelled:
 			detail = "after " + Elapsed(t.Since.Sub(d.Started))
+			if len(t.Times) > 0 {
+				detail += fmt.Sprintf(" (%s; %s fetched)", StepTimes(t.Times), humanize.IBytes(uint64(t.Sent)))
+			}
 		case t.Total > 0:
 			detail = bar(t.Written, t.Total) + "  " + detail
 		}
@@ -99,6 +102,15 @@ func Table(d api.Deployment, height int) []string {
 		lines = append(lines, fmt.Sprintf("  %-*s  %-9s  %s", width, t.Node, t.Step, detail))
 	}
 	return lines
+}
+
+// StepTimes lists where time went.
+func StepTimes(times []api.StepTime) string {
+	parts := make([]string, len(times))
+	for i, t := range times {
+		parts[i] = t.Step + " " + Seconds(t.Seconds)
+	}
+	return strings.Join(parts, ", ")
 }
 
 func stepLines(targets []api.Target) []string {

@@ -49,3 +49,6 @@ func (s *screen) draw(lines []string) {
 
 // Elapsed writes a duration to the second.
 func Elapsed(d time.Duration) string { return max(d, 0).Round(time.Second).String() }
+
+// Seconds is Elapsed for a number of seconds.
+func Seconds(s float64) string { return Elapsed(time.Duration(s * float64(time.Second))) }

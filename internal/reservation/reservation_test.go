@@ -207,3 +207,23 @@ func TestNodesThatAdminsTakeAreClosed(t *testing.T) {
 		t.Errorf("orders: %+v", orders)
 	}
 }
+
+func TestACleanNodeHoldsTheSitesImageAndNoWayBack(t *testing.T) {
+	t.Parallel()
+	s := simtest.Start(t, 1, `cleaning { environment = "site/`+simtest.Environment+`" }`)
+	var sent []int64
+	for _, user := range []*client.Client{s.As("alice"), s.As("bob")} {
+		r := s.Active(user.Reserve(t.Context(), api.ReserveRequest{Count: 1, Length: api.LengthOf(time.Hour)}))
+		sent = append(sent, s.Deploy(user, "node-1").Nodes[0].Sent)
+		before := s.Nodes[0].PowerOns()
+		_, err := user.Release(t.Context(), r.ID)
+		s.Check(err)
+		s.Eventually("node-1 is clean", func() bool { n := s.Statuses()[0]; return n.State == "standby" && n.Holder == "" })
+		if s.Nodes[0].PowerOns() != before+1 || s.Nodes[0].Mounted(func(string) error { return nil }) == nil {
+			t.Fatal("the node was cleaned without a power cycle, or has a file system")
+		}
+	}
+	if sent[0] == 0 || sent[1] != 0 {
+		t.Errorf("bytes sent to the first and the second holder: %v", sent)
+	}
+}

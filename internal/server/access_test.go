@@ -102,6 +102,7 @@ var table = []row{
 	{"list-deployments", "RHHA", func(c *client.Client, w world) error {
 		return shows[[]api.Deployment]("private")(c.Deployments(w.ctx, true, 50))
 	}},
+	{"stats", "RHAA", func(c *client.Client, w world) error { return shows[api.Stats]("node-1")(c.Stats(w.ctx, 10)) }}, // each sees only their own
 	{"get-deployment", "RRRA", func(c *client.Client, w world) error { return ok(c.Deployment(w.ctx, w.deployment)) }},
 	{"deployment-log", "RRRA", func(c *client.Client, w world) error { return ok(c.Log(w.ctx, w.deployment, 0, false)) }},
 	{"retry", "RRRA", func(c *client.Client, w world) error { return ok(c.Retry(w.ctx, w.deployment, api.RetryRequest{})) }},

@@ -53,6 +53,7 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "GET /deployments/{id}/log", "deployment-log", s.deploymentLog)
 	route(r, "POST /deployments/{id}/retry", "retry", s.retry)
 	route(r, "POST /deployments/{id}/cancel", "cancel", s.cancel)
+	route(r, "GET /stats", "stats", s.stats)
 
 	route(r, "POST /reservations", "reserve", s.reserve)
 	route(r, "GET /reservations", "list-reservations", s.listReservations)

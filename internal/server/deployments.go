@@ -20,7 +20,9 @@ type ByID struct {
 // plan turns a request into a deployment that lacks only its nodes and their holder.
 func (s *Server) plan(c *call, r api.DeployRequest) (state.Deployment, error) {
 	v, err := s.catalog.Resolve(c.user, r.Environment)
-	return state.Deployment{Owner: c.user.Name, Version: v.ID, Vars: r.Vars, Settings: r.Settings, Keys: r.Keys, MinNodes: r.MinNodes}, err
+	return state.Deployment{
+		Owner: c.user.Name, Version: v.ID, Vars: r.Vars, Settings: r.Settings, Keys: r.Keys, MinNodes: r.MinNodes, Cold: r.Cold, SkipDeployed: r.SkipDeployed,
+	}, err
 }
 
 func (s *Server) deploy(c *call, in *body[api.DeployRequest]) (api.Deployment, error) {
@@ -116,12 +118,17 @@ func (s *Server) deploymentView(d state.Deployment) (api.Deployment, error) {
 	written, total := s.manager.Written(d.ID)
 	ready := 0
 	for _, t := range targets {
-		target := api.Target{Node: t.Node, Step: string(t.Step), Since: t.Since, Attempt: t.Attempt, Error: t.Error}
+		target := api.Target{Node: t.Node, Step: string(t.Step), Since: t.Since, Attempt: t.Attempt, Error: t.Error, Sent: t.Sent, Times: stepTimes(t.Spent)}
 		switch t.Step {
 		case state.Write:
 			target.Written, target.Total = written[t.Node], total
 		case state.Ready:
 			ready++
+			if _, cold := t.Spent[state.Reboot]; cold {
+				target.Boot = "firmware"
+			} else if _, warm := t.Spent[state.Kexec]; warm {
+				target.Boot = "kexec"
+			}
 		}
 		view.Nodes = append(view.Nodes, target)
 	}

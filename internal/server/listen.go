@@ -13,26 +13,38 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/pki"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/pxe"
 )
 
-func (s *Server) listenToNodes(network *site.Network) error {
-	addr, err := ownAddress(network)
-	if err != nil {
-		return err
+func (s *Server) listenToNodes(authority *pki.Authority, store *images.Store) error {
+	servers := map[*site.Network]netip.AddrPort{}
+	s.Hub = hub.New(s.site, authority, store, servers)
+	for _, network := range s.site.Networks {
+		addr, err := ownAddress(network)
+		if err == nil {
+			servers[network] = netip.AddrPortFrom(addr, uint16(network.AgentPort))
+			err = s.listenOn(network, servers[network])
+		}
+		if err != nil {
+			return fmt.Errorf("network %q: %w", network.Name, err)
+		}
 	}
-	agents := netip.AddrPortFrom(addr, uint16(network.AgentPort))
+	return nil
+}
+
+func (s *Server) listenOn(network *site.Network, agents netip.AddrPort) error {
 	listener, err := s.Hub.Listen(agents.String())
 	if err != nil {
 		return err
 	}
 	s.serveHTTP(listener, s.Hub.Handler(), hub.ConnContext)
 	boot, err := pxe.Listen(pxe.Config{
-		Interface: network.Interface, Addr: addr, Subnet: network.Subnet, Gateway: network.Gateway, DNS: network.DNS,
-		HTTPPort: network.BootPort, Files: os.DirFS(s.site.KitDir), Booter: s.Hub.Booter(network, agents), Log: s.log,
+		Interface: network.Interface, Addr: agents.Addr(), Subnet: network.Subnet, Gateway: network.Gateway, DNS: network.DNS,
+		HTTPPort: network.BootPort, Files: os.DirFS(s.site.KitDir), Booter: s.Hub.Booter(network), Log: s.log,
 	})
 	if err != nil {
 		return err

@@ -98,11 +98,8 @@ func Open(o Options) (_ *Server, err error) {
 		o.BMC = ipmiBMC
 	}
 
-	s.Hub = hub.New(o.Site, authority, store)
-	for _, network := range o.Site.Networks {
-		if err := s.listenToNodes(network); err != nil {
-			return nil, fmt.Errorf("network %q: %w", network.Name, err)
-		}
+	if err := s.listenToNodes(authority, store); err != nil {
+		return nil, err
 	}
 	if err := s.listenToUsers(authority); err != nil {
 		return nil, err

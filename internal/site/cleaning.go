@@ -19,7 +19,7 @@ const (
 type Cleaning struct {
 	Quick       bool // remove signatures and discard, rather than erase every byte
 	Then        string
-	Environment string // for ThenDeploy
+	Environment string // to deploy or, with ThenStandby, to preload
 }
 
 type cleaningBlock struct {
@@ -39,8 +39,10 @@ func (b *cleaningBlock) decode(d *hclfile.Decoder) Cleaning {
 	}
 	if c.Then == ThenDeploy {
 		c.Environment, _ = d.Required(b.Environment, b.Range, `environment = "root/compute"`).Text()
-	} else if v := d.Optional(b.Environment); v.IsSet() {
-		v.Check(errors.New(`it is used only with then = "deploy"; add that, or remove this`))
+	} else if v := d.Optional(b.Environment); v.IsSet() && c.Then == ThenOff {
+		v.Check(errors.New(`it is not used with then = "off"; remove one of them`))
+	} else {
+		c.Environment, _ = v.Text()
 	}
 	return c
 }

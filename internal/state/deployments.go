@@ -14,6 +14,8 @@ type Step string
 // The steps, in order. A node ends in one of the last three.
 const (
 	Pending  Step = "pending"
+	Skip     Step = "skip"     // it runs the same system already
+	Warmboot Step = "warmboot" // its system starts the boot kit by kexec
 	Power    Step = "power"    // the BMC restarts it
 	Firmware Step = "firmware" // until it asks what to boot
 	Netboot  Step = "netboot"  // it loads and starts the boot kit
@@ -21,29 +23,34 @@ const (
 	Erase    Step = "erase"
 	Write    Step = "write"
 	Kexec    Step = "kexec"
-	Reboot   Step = "reboot" // through firmware, where kexec does not work
+	Reboot   Step = "reboot" // through firmware, where kexec does not work or is not wanted
 
 	Ready     Step = "ready"
 	Failed    Step = "failed"
 	Cancelled Step = "cancelled"
 )
 
+// Steps are those that take time, in order.
+var Steps = []Step{Skip, Warmboot, Power, Firmware, Netboot, Inspect, Erase, Write, Kexec, Reboot}
+
 // Final tells whether a node goes no further.
 func (s Step) Final() bool { return s == Ready || s == Failed || s == Cancelled }
 
 // Deployment is a request to put a version on some nodes.
 type Deployment struct {
-	ID         int64
-	Owner      string
-	Holder     Holder
-	Version    int64
-	Vars       map[string]string
-	Settings   environments.Settings // the version's, with Vars applied
-	Keys       []string              // that open root
-	ClusterKey string                // by which the nodes reach each other
-	MinNodes   int
-	Started    time.Time
-	Finished   time.Time // zero while it runs
+	ID           int64
+	Owner        string
+	Holder       Holder
+	Version      int64
+	Vars         map[string]string
+	Settings     environments.Settings // the version's, with Vars applied
+	Keys         []string              // that open root
+	ClusterKey   string                // by which the nodes reach each other
+	MinNodes     int
+	Cold         bool // start the system through firmware
+	SkipDeployed bool
+	Started      time.Time
+	Finished     time.Time // zero while it runs
 }
 
 // Target is one node of a deployment.
@@ -53,6 +60,22 @@ type Target struct {
 	Attempt int
 	Error   string
 	Since   time.Time
+	Spent   map[Step]time.Duration // in the steps that are over
+	Sent    int64                  // bytes of the image
+}
+
+// Total is the time of all the steps that are over.
+func (t Target) Total() (total time.Duration) {
+	for _, spent := range t.Spent {
+		total += spent
+	}
+	return total
+}
+
+const targetColumns = "node, step, attempt, error, since, spent, sent"
+
+func (t *Target) columns() []any {
+	return []any{&t.Node, &t.Step, &t.Attempt, &t.Error, timeColumn{&t.Since}, jsonColumn(&t.Spent), &t.Sent}
 }
 
 // Event is a line of a deployment's log. Node and Step are empty where they do not apply.
@@ -64,11 +87,11 @@ type Event struct {
 	Message string
 }
 
-const deploymentColumns = "owner, holder, version, vars, settings, keys, cluster_key, min_nodes, started, finished"
+const deploymentColumns = "owner, holder, version, vars, settings, keys, cluster_key, min_nodes, cold, skip, started, finished"
 
 func (d *Deployment) columns() []any {
 	return []any{&d.ID, &d.Owner, &d.Holder, &d.Version, jsonColumn(&d.Vars), jsonColumn(&d.Settings), jsonColumn(&d.Keys),
-		&d.ClusterKey, &d.MinNodes, timeColumn{&d.Started}, timeColumn{&d.Finished}}
+		&d.ClusterKey, &d.MinNodes, &d.Cold, &d.SkipDeployed, timeColumn{&d.Started}, timeColumn{&d.Finished}}
 }
 
 func (db *DB) deployments(where string, args ...any) ([]Deployment, error) {
@@ -126,8 +149,7 @@ func (db *DB) FinishDeployment(id int64, message string) error {
 
 // Targets returns the nodes of a deployment, in no particular order.
 func (db *DB) Targets(deployment int64) ([]Target, error) {
-	return query(db.sql, func(t *Target) []any { return []any{&t.Node, &t.Step, &t.Attempt, &t.Error, timeColumn{&t.Since}} },
-		"SELECT node, step, attempt, error, since FROM targets WHERE deployment = ?", deployment)
+	return query(db.sql, (*Target).columns, "SELECT "+targetColumns+" FROM targets WHERE deployment = ?", deployment)
 }
 
 // Advance records that a node reached a step, and logs it.
@@ -154,8 +176,8 @@ func (db *DB) Events(deployment, after int64, limit int) ([]Event, error) {
 }
 
 func putTarget(tx *sql.Tx, deployment int64, t Target) error {
-	_, err := tx.Exec("INSERT OR REPLACE INTO targets (deployment, node, step, attempt, error, since) VALUES (?, ?, ?, ?, ?, ?)",
-		deployment, t.Node, t.Step, t.Attempt, t.Error, timeColumn{&t.Since})
+	values := append(t.columns(), deployment)
+	_, err := tx.Exec("INSERT OR REPLACE INTO targets ("+targetColumns+", deployment) VALUES "+placeholders(values), values...)
 	return err
 }
 

@@ -35,6 +35,7 @@ type Node struct {
 	Deployment int64
 	HostKey    string
 
+	Image     string // the digest of the last one that its disk was given
 	Holder    Holder
 	Cleaning  bool          // it is owed a cleaning, which a quarantine only puts off
 	CleanTime time.Duration // of the last one that erased it
@@ -43,11 +44,11 @@ type Node struct {
 	Problem string   // why the last deployment failed
 }
 
-const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time"
+const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time, image"
 
 func (n *Node) columns() []any {
 	return []any{&n.Name, jsonColumn(&n.Hardware), jsonColumn(&n.Adopted), jsonColumn(&n.Writable), &n.Quarantine, &n.Boot,
-		&n.Deployment, &n.HostKey, jsonColumn(&n.NoKexec), &n.Problem, &n.Drained, &n.Holder, &n.Cleaning, &n.CleanTime}
+		&n.Deployment, &n.HostKey, jsonColumn(&n.NoKexec), &n.Problem, &n.Drained, &n.Holder, &n.Cleaning, &n.CleanTime, &n.Image}
 }
 
 // Nodes returns every node that has a record, by name.

@@ -18,7 +18,8 @@ const (
 	HostFile           = "/etc/deployer/hostfile"   // the ready nodes, as the MPI stack wants them
 	HostsFile          = "/etc/hosts"
 	AuthorizedKeysFile = "/root/.ssh/authorized_keys"
-	NoticeFile         = "/run/deployer-notice" // the last word on when the reservation ends
+	NoticeFile         = "/run/deployer-notice"  // the last word on when the reservation ends
+	KitDir             = "/var/tmp/deployer-kit" // where the boot kit is put, just before the system is replaced
 
 	clusterKeyFile = "/etc/deployer/cluster_key"
 )
@@ -65,6 +66,17 @@ func Configure(dir string, c Config, local Local) (hostKey string, err error) {
 	configureNetwork(r, c, local.MAC)
 	hostKey = configureSSH(r, c)
 	return hostKey, r.err
+}
+
+// Rejoin returns the files that make a running system, which has the given authorized keys, part of another deployment.
+func Rejoin(c Config, authorizedKeys string) []File {
+	authorizedKeys = withNewline(authorizedKeys)
+	for _, key := range c.AuthorizedKeys {
+		if !strings.Contains(authorizedKeys, key+"\n") {
+			authorizedKeys += key + "\n"
+		}
+	}
+	return []File{{AuthorizedKeysFile, 0o600, authorizedKeys}, {clusterKeyFile, 0o600, c.ClusterKey}, {DeploymentFile, 0o644, c.Deployment + "\n"}}
 }
 
 func lines(items []string) string { return strings.Join(items, "\n") + "\n" }

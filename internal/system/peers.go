@@ -14,9 +14,11 @@ type Peer struct {
 	HostKey      string
 }
 
-// File is a world-readable file on a node.
+// File is a file on a node.
 type File struct {
-	Path, Content string
+	Path    string
+	Mode    int64
+	Content string
 }
 
 var mpiStacks = map[string]struct {
@@ -46,10 +48,10 @@ func PeerFiles(peers []Peer, mpi string) []File {
 		patterns.WriteString(" " + strings.Join(aliases, " "))
 	}
 	return []File{
-		{HostFile, hostFile.String()},
-		{"/etc/deployer/nodes", names.String()},
-		{knownHostsFile, knownHosts.String()},
-		{"/etc/ssh/ssh_config.d/00-deployer.conf", fmt.Sprintf(
+		{HostFile, 0o644, hostFile.String()},
+		{"/etc/deployer/nodes", 0o644, names.String()},
+		{knownHostsFile, 0o644, knownHosts.String()},
+		{"/etc/ssh/ssh_config.d/00-deployer.conf", 0o644, fmt.Sprintf(
 			"Host%s\n  IdentityFile %s\n  GlobalKnownHostsFile %s\n",
 			patterns.String(), clusterKeyFile, knownHostsFile)},
 	}

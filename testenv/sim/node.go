@@ -49,7 +49,13 @@ func (n *Node) locked(do func()) {
 }
 
 // Break replaces the node's faults.
-func (n *Node) Break(f Faults) { n.locked(func() { n.faults = f }) }
+func (n *Node) Break(f Faults) {
+	n.locked(func() {
+		if n.faults = f; f.Dead {
+			n.files = nil
+		}
+	})
+}
 
 func (n *Node) broken() (f Faults) {
 	n.locked(func() { f = n.faults })
@@ -124,7 +130,7 @@ var grub = fstest.MapFS{
 func (n *Node) netboot() bool {
 	node, _ := n.site.site.Node(n.name)
 	mac := node.MACs[0]
-	booter := n.site.server.Load().Hub.Booter(node.Network, netip.AddrPortFrom(n.site.addr, uint16(node.Network.AgentPort)))
+	booter := n.site.server.Load().Hub.Booter(node.Network)
 	offer, _ := booter.Machine(mac)
 	if offer.Boot == nil {
 		return false
@@ -132,7 +138,12 @@ func (n *Node) netboot() bool {
 	for _, stage := range []pxe.Stage{pxe.StageDHCP, pxe.StageScript, pxe.StageKernel, pxe.StageInitrd} {
 		booter.Saw(pxe.Event{MAC: mac, Stage: stage})
 	}
-	params, err := agentapi.ParseCmdline(append(offer.Boot.Cmdline, "BOOTIF="+mac.String()))
+	n.startAgent(append(offer.Boot.Cmdline, "BOOTIF="+mac.String()))
+	return true
+}
+
+func (n *Node) startAgent(cmdline []string) {
+	params, err := agentapi.ParseCmdline(cmdline)
 	if err != nil {
 		panic(err)
 	}
@@ -141,12 +152,12 @@ func (n *Node) netboot() bool {
 	a := &agent.Agent{Params: params, Machine: machine{n, cancel}, GRUB: grub, Log: n.site.config.Log.With("node", n.name)}
 	wg.Go(func() { _ = a.Run(ctx) })
 	n.locked(func() {
+		n.files = nil
 		n.halt = func() {
 			cancel()
 			wg.Wait()
 		}
 	})
-	return true
 }
 
 // machine is a node as its agent sees it.

@@ -16,6 +16,7 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/internal/bootkit"
 	"github.com/deployer-hpc/deployer/internal/client"
 	"github.com/deployer-hpc/deployer/internal/deploy"
 	"github.com/deployer-hpc/deployer/internal/server"
@@ -86,6 +87,7 @@ func (s *Site) Configure(nodeLines, siteLines string) (err error) {
 	}
 	text := fmt.Sprintf(`state_dir = "state"
 socket = "sock"
+kit_dir = "."
 remote { address = "%s:8644" }
 network "sim" {
   interface = %q
@@ -103,11 +105,12 @@ nodes "node-[1-%d]" {
 }
 %s
 `, s.addr, s.link.Attrs().Name, netip.PrefixFrom(s.addr, 24).Masked(), s.config.Nodes, macs, s.addr.Next(), nodeLines, siteLines)
-	file := filepath.Join(s.config.Dir, "site.hcl")
-	if err := errors.Join(os.WriteFile(file, []byte(text), 0o600), os.WriteFile(filepath.Join(s.config.Dir, "password"), []byte("unused"), 0o600)); err != nil {
-		return err
+	for name, content := range map[string]string{"site.hcl": text, "password": "unused", bootkit.Kernel: "k", bootkit.Initrd: "i", bootkit.Agent: "a"} {
+		if err := os.WriteFile(filepath.Join(s.config.Dir, name), []byte(content), 0o600); err != nil {
+			return err
+		}
 	}
-	s.site, err = site.Load(file)
+	s.site, err = site.Load(filepath.Join(s.config.Dir, "site.hcl"))
 	return err
 }
 

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/deployer-hpc/deployer/internal/bootkit"
 	"github.com/deployer-hpc/deployer/internal/imaging"
 	"github.com/deployer-hpc/deployer/internal/remote"
 	"github.com/deployer-hpc/deployer/internal/system"
@@ -91,6 +92,12 @@ func (s systems) Run(_ context.Context, host remote.Host, command string, stdin 
 				n.files[words[1]] = string(stdin)
 			}
 		})
+		return nil, nil
+	case system.KitDir + "/" + bootkit.Agent:
+		if n.File(words[0]) == "" || n.broken().KexecHangs {
+			return nil, errors.New("kexec failed")
+		}
+		n.startAgent(strings.Fields(string(stdin)))
 		return nil, nil
 	case "tar":
 		return nil, n.unpack(stdin)

@@ -15,7 +15,8 @@ CREATE TABLE nodes (
     drained    TEXT NOT NULL,
     holder     INTEGER NOT NULL,
     cleaning   INTEGER NOT NULL,
-    clean_time INTEGER NOT NULL
+    clean_time INTEGER NOT NULL,
+    image      TEXT NOT NULL
 );
 
 CREATE TABLE images (
@@ -54,6 +55,8 @@ CREATE TABLE deployments (
     keys        TEXT NOT NULL,
     cluster_key TEXT NOT NULL,
     min_nodes   INTEGER NOT NULL,
+    cold        INTEGER NOT NULL,
+    skip        INTEGER NOT NULL,
     started     INTEGER NOT NULL,
     finished    INTEGER NOT NULL
 );
@@ -65,6 +68,8 @@ CREATE TABLE targets (
     attempt    INTEGER NOT NULL,
     error      TEXT NOT NULL,
     since      INTEGER NOT NULL,
+    spent      TEXT NOT NULL,
+    sent       INTEGER NOT NULL,
     PRIMARY KEY (deployment, node)
 );
 

@@ -1,0 +1,68 @@
+package deploy
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/deployer-hpc/deployer/internal/remote"
+	"github.com/deployer-hpc/deployer/internal/state"
+	"github.com/deployer-hpc/deployer/internal/system"
+)
+
+// skip takes a node into this deployment as it is, if its holder's system is up
+// with the same version and settings. Only its ID and keys change.
+func (t *target) skip(ctx context.Context, record state.Node) (skipped bool, _ error) {
+	if record.Deployment == 0 || record.Holder != t.Holder || record.Problem != "" {
+		return false, nil
+	}
+	old, err := t.m.DB.Deployment(record.Deployment)
+	if err != nil {
+		return false, err
+	}
+	version, err := t.m.DB.Version(old.Version)
+	if err != nil {
+		return false, err
+	}
+	if version.Image != t.image.Digest || !reflect.DeepEqual(old.Settings, t.Settings) || old.Cold != t.Cold {
+		return false, nil
+	}
+	host := remote.Host{Addr: t.node.IP, Key: record.HostKey}
+	// It shows this deployment if an earlier attempt was cut short.
+	if !t.m.shows(ctx, host, old.ID) && !t.m.shows(ctx, host, t.ID) {
+		return false, nil
+	}
+	// From here on a failure must not fall back to overwriting it.
+	t.begin(state.Skip, "it runs this already, and is left as it is")
+	config, err := t.systemConfig()
+	if err != nil {
+		return true, err
+	}
+	keys, err := t.m.runOn(ctx, host, "cat "+system.AuthorizedKeysFile, nil)
+	if err != nil {
+		return true, permanent{err}
+	}
+	archive, err := pack(system.Rejoin(config, string(keys)))
+	if err == nil {
+		_, err = t.m.runOn(ctx, host, unpackCommand, archive)
+	}
+	if err != nil {
+		return true, permanent{err}
+	}
+	return true, t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Deployment = t.ID })
+}
+
+// shows tells whether a system is up now, and is that of a deployment.
+func (m *Manager) shows(ctx context.Context, host remote.Host, deployment int64) bool {
+	return m.checkSystem(ctx, host, deployment) == nil
+}
+
+func (m *Manager) checkSystem(ctx context.Context, host remote.Host, deployment int64) error {
+	out, err := m.runOn(ctx, host, "cat "+system.DeploymentFile, nil)
+	if id := strings.TrimSpace(string(out)); err == nil && id != strconv.FormatInt(deployment, 10) {
+		return fmt.Errorf("it shows deployment %.20q", id)
+	}
+	return err
+}

@@ -1,0 +1,61 @@
+package deploy
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
+)
+
+// Seize takes nodes from whoever has them: it stops what they are doing, and cuts
+// the power of those that hold someone's system. Clean must follow.
+func (m *Manager) Seize(nodes []*site.Node, reason string) error {
+	errs := make([]error, len(nodes))
+	var wg sync.WaitGroup
+	for i, n := range nodes {
+		wg.Go(func() {
+			if errs[i] = m.preempt(n, &operation{state: Cleaning, what: "its cleaning"}, errors.New(reason)); errs[i] != nil {
+				return
+			}
+			defer m.release(n)
+			var used bool
+			errs[i] = m.DB.UpdateNode(n.Name, func(r *state.Node) {
+				if used = r.Holder.Private(); used {
+					r.Deployment, r.HostKey = 0, ""
+				}
+			})
+			if used {
+				// If this fails, so will the cleaning, which then says why.
+				_ = errors.Join(m.endBoot(n), m.withBMC(m.ctx, n, "power off", BMC.Off))
+			}
+		})
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+// Drain withholds a node from new reservations. An empty reason ends that, and any quarantine.
+func (m *Manager) Drain(n *site.Node, reason string) error {
+	var record state.Node
+	err := m.DB.UpdateNode(n.Name, func(r *state.Node) {
+		if r.Drained = Printable(reason); reason == "" {
+			r.Quarantine = ""
+		}
+		record = *r
+	})
+	m.startCleaning(n, record)
+	m.Settled.Broadcast()
+	return err
+}
+
+// Quarantine keeps nodes from all use, and from cleaning, until an admin has looked.
+func (m *Manager) Quarantine(nodes []*site.Node, reason string) error {
+	for _, n := range nodes {
+		if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Quarantine = Printable(reason) }); err != nil {
+			return err
+		}
+	}
+	return m.DB.Audit(state.Action{What: "quarantined", Nodes: nodeset.Fold(Names(nodes)), Detail: Printable(reason)})
+}
