@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 	"lukechampine.com/blake3"
 
 	"github.com/deployer-hpc/deployer/images/ext4"
@@ -94,9 +95,22 @@ func (in *incoming) write(id Sum, data []byte) (Stored, error) {
 		if stored = encoder().EncodeAll(data, nil); !unpacksTo(stored, data) {
 			return Stored{}, fmt.Errorf("chunk %.12s did not survive compression; check this machine's memory", id)
 		}
-		err = writeDurably(filepath.Join(in.dir, id.String()), stored)
+		if err = in.checkRoom(); err == nil {
+			err = writeDurably(filepath.Join(in.dir, id.String()), stored)
+		}
 	}
 	return Stored{int64(len(stored)), blake3.Sum256(stored)}, err
+}
+
+// spareRoom is left free, for whatever shares the store's file system: the server's database, above all.
+const spareRoom = 512 << 20
+
+func (in *incoming) checkRoom() error {
+	var fs unix.Statfs_t
+	if err := unix.Statfs(in.dir, &fs); err != nil || fs.Bavail*uint64(fs.Bsize) >= spareRoom {
+		return err
+	}
+	return fmt.Errorf("the image store is full: under %d MiB are left in %s", spareRoom>>20, in.store.dir)
 }
 
 // commit publishes the chunks and then, in one rename, the image that names them.

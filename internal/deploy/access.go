@@ -73,7 +73,7 @@ func (m *Manager) admit(ctx context.Context, n *site.Node, record state.Node, ke
 func (m *Manager) Running(holder state.Holder, nodes []string) []remote.Host {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	records, _ := m.DB.Nodes()
+	records, _ := m.DB.NodesNamed(nodes)
 	var hosts []remote.Host
 	for _, name := range nodes {
 		if n, ok := m.Site.Node(name); ok && m.busy[name] == nil && records[name].Holder == holder && records[name].HostKey != "" {
@@ -84,9 +84,9 @@ func (m *Manager) Running(holder state.Holder, nodes []string) []remote.Host {
 }
 
 // Announce shows a message on every terminal of some systems, and leaves it in
-// system.NoticeFile. One that does not answer is passed over.
-func (m *Manager) Announce(ctx context.Context, hosts []remote.Host, message string) {
-	forEach(hosts, func(_ int, host remote.Host) error {
+// system.NoticeFile. It returns those that did not take it.
+func (m *Manager) Announce(ctx context.Context, hosts []remote.Host, message string) map[remote.Host]error {
+	return forEach(hosts, func(_ int, host remote.Host) error {
 		_, err := m.runOn(ctx, host, "tee "+system.NoticeFile+" | wall", []byte(message+"\n"))
 		return err
 	})

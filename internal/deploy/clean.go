@@ -21,17 +21,20 @@ type CleanProgress struct {
 }
 
 // Clean makes nodes fit for the next holder, in the background and across restarts.
-// Until then they take no other work. One that cannot be cleaned is quarantined.
-func (m *Manager) Clean(nodes []*site.Node) error {
-	for _, n := range nodes {
+// Until then they take no other work. One that cannot be cleaned is quarantined,
+// and one that has left the site file is cleaned if it returns.
+func (m *Manager) Clean(nodes []string) error {
+	for _, name := range nodes {
 		var record state.Node
-		if err := m.DB.UpdateNode(n.Name, func(r *state.Node) {
+		if err := m.DB.UpdateNode(name, func(r *state.Node) {
 			r.Cleaning = true
 			record = *r
 		}); err != nil {
 			return err
 		}
-		m.startCleaning(n, record)
+		if n, ok := m.Site.Node(name); ok {
+			m.startCleaning(n, record)
+		}
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
 	"github.com/deployer-hpc/deployer/ipmi"
 )
 
@@ -36,13 +37,22 @@ func (m *Manager) PowerState(ctx context.Context, n *site.Node) (power ipmi.Stat
 	return power, err
 }
 
-// Power turns a node "on" or "off", or gives it a "cycle". It then boots its disk.
-func (m *Manager) Power(n *site.Node, action string) error {
+// Power turns a node "on" or "off", or gives it a "cycle". It then boots its disk,
+// so only state.Admins may start a node that is not fit for the holder.
+func (m *Manager) Power(n *site.Node, action string, holder state.Holder) error {
 	do, ok := map[string]func(BMC, context.Context) error{"on": BMC.On, "off": BMC.Off, "cycle": BMC.Cycle}[action]
 	if !ok {
 		return fault.Invalid.Errorf("unknown power action %q", action)
 	}
 	return m.exclusively(n, &operation{what: "power " + action}, func() error {
+		record, err := m.DB.Node(n.Name)
+		if err != nil {
+			return err
+		}
+		unfit := record.Quarantine != "" || len(record.Adopted) == 0 || record.Holder.Private() && record.Holder != holder
+		if unfit && holder != state.Admins && action != "off" {
+			return fault.Forbidden.Errorf("its disk may hold another's system, so only an admin can start it; `deployer nodes` says why")
+		}
 		// Not the caller's context: a cycle that stopped halfway would leave the node off.
 		if err := m.withBMC(m.ctx, n, "power "+action, do); err != nil || action == "on" {
 			return err

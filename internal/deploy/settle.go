@@ -7,6 +7,7 @@ import (
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/imaging"
+	"github.com/deployer-hpc/deployer/internal/remote"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 )
@@ -22,8 +23,9 @@ func (c *cleaning) settle() error {
 	case site.ThenOff:
 		return errors.Join(m.endBoot(n), m.withBMC(m.ctx, n, "power off", BMC.Off))
 	case site.ThenDeploy:
-		if record.Holder == state.SiteSystem && record.Deployment != 0 && record.Problem == "" {
-			return m.withBMC(m.ctx, n, "power on", BMC.On)
+		// A holder may have switched it off, or begun a deployment that got no further than the agent.
+		if record.Holder == state.SiteSystem && record.HostKey != "" && m.shows(m.ctx, remote.Host{Addr: n.IP, Key: record.HostKey}, record.Deployment) {
+			return nil
 		}
 		c.begin("site environment", "")
 		return c.deploySiteEnvironment()

@@ -26,6 +26,7 @@ const (
 type NodeStatus struct {
 	state.Node
 	State NodeState
+	Busy  bool // with any operation
 	// Active is the deployment that is working on it, if one is.
 	Active   int64
 	ByAdmins bool           // that deployment is theirs
@@ -54,14 +55,14 @@ func (s NodeStatus) Withheld() string {
 func (m *Manager) Status(nodes []*site.Node) ([]NodeStatus, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	records, err := m.DB.Nodes()
+	records, err := m.DB.NodesNamed(Names(nodes))
 	if err != nil {
 		return nil, err
 	}
 	all := make([]NodeStatus, len(nodes))
 	for i, n := range nodes {
 		s := NodeStatus{Node: records[n.Name]}
-		s.Name = n.Name
+		s.Name, s.Busy = n.Name, m.busy[n.Name] != nil
 		switch op, boot := m.busy[n.Name], m.Hub.Current(n.Name); {
 		case m.cleaning[n.Name] != nil:
 			s.State, s.Progress = Cleaning, new(m.cleaning[n.Name].CleanProgress)

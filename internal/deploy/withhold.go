@@ -15,6 +15,12 @@ func (m *Manager) Seize(nodes []*site.Node, reason string) error {
 	errs := make([]error, len(nodes))
 	var wg sync.WaitGroup
 	for i, n := range nodes {
+		m.mu.Lock()
+		cleaning := m.cleaning[n.Name] != nil
+		m.mu.Unlock()
+		if cleaning { // then it is nobody's already, and may be busy for hours
+			continue
+		}
 		wg.Go(func() {
 			if errs[i] = m.preempt(n, &operation{state: Cleaning, what: "its cleaning"}, errors.New(reason)); errs[i] != nil {
 				return

@@ -91,8 +91,25 @@ func (s *Service) Deploy(user identity.User, d state.Deployment, nodes []*site.N
 	if d.Holder, err = s.holderOf(user, nodes); err != nil {
 		return 0, err
 	}
+	if d.Holder == state.Admins {
+		if err := s.checkNotDue(nodes); err != nil {
+			return 0, err
+		}
+	}
 	defer s.changed.Broadcast() // a scheduler may have to close them
 	return s.nodes.Deploy(d, nodes)
+}
+
+// checkNotDue refuses nodes that would be erased for a reservation as soon as they were deployed.
+func (s *Service) checkNotDue(nodes []*site.Node) error {
+	now := time.Now()
+	calendars, err := s.calendars(nodes, now)
+	for _, c := range calendars {
+		if t := c.clash(now, now, 0); t != nil && t.reservation != 0 {
+			return fault.Conflict.Errorf("%s is %s; there is no time to deploy and clean it before that", c.node.Name, t.what)
+		}
+	}
+	return err
 }
 
 // Retry reopens a deployment, for the holder that it was made by.
@@ -147,7 +164,7 @@ func (s *Service) Clean(n *site.Node) error {
 	if l := s.leases[n.Name]; l != nil {
 		return reservedError(n, l)
 	}
-	return s.nodes.Clean([]*site.Node{n})
+	return s.nodes.Clean([]string{n.Name})
 }
 
 // Holders returns the reservation that has each reserved node.

@@ -55,15 +55,20 @@ func (s *Service) Jobs(user identity.User, kind string) (Jobs, error) {
 // cannot revive it. It must be short, since schedulers use their IDs again.
 const jobMemory = 24 * time.Hour
 
-// find returns the job's reservation, if it has one that is not over, and whether it ever had one.
-func (j Jobs) find(id string, restart int) (_ *state.Reservation, seen bool, _ error) {
+// find returns the job's reservation if it has one that is not over, else the last one that is, else nil.
+func (j Jobs) find(id string, restart int) (live, over *state.Reservation, _ error) {
 	for _, r := range j.s.live {
 		if r.Scheduler == j.Kind && r.Job == id && r.Restart == restart && r.Phase != state.Ending {
-			return r, true, nil
+			return r, nil, nil
 		}
 	}
 	past, err := j.s.db.JobReservations(j.Kind, id, time.Now().Add(-jobMemory))
-	return nil, slices.ContainsFunc(past, func(r state.Reservation) bool { return r.Restart == restart }), err
+	for i := range past {
+		if past[i].Restart == restart {
+			over = &past[i]
+		}
+	}
+	return nil, over, err
 }
 
 // nodesOf leaves out the nodes that the site has not given to this scheduler.
@@ -76,7 +81,7 @@ func (j Jobs) nodesOf(job scheduler.Job) []string {
 func (j Jobs) Start(_ context.Context, job scheduler.Job) error {
 	j.s.mu.Lock()
 	defer j.s.mu.Unlock()
-	if _, seen, err := j.find(job.ID, job.Restart); seen || err != nil {
+	if live, over, err := j.find(job.ID, job.Restart); live != nil || over != nil || err != nil {
 		return err
 	}
 	if job.End.IsZero() {
@@ -140,11 +145,17 @@ func (j Jobs) Sync(_ context.Context, report scheduler.Report) (orders scheduler
 	}
 	listed := map[*state.Reservation]bool{}
 	for _, job := range report.Jobs {
-		r, seen, err := j.find(job.ID, job.Restart)
-		if listed[r] = true; r != nil {
+		r, over, err := j.find(job.ID, job.Restart)
+		switch listed[r] = true; {
+		case err != nil:
+		case r != nil:
 			err = j.update(r, job)
-		} else if !seen && err == nil && len(j.nodesOf(job)) > 0 {
+		case over == nil && len(j.nodesOf(job)) > 0:
 			err = j.create(job)
+		case over != nil && over.Phase == state.Ended && time.Since(over.End) > time.Hour:
+			// It was released while its job goes on, and must be remembered for as long.
+			over.End = time.Now()
+			err = j.s.db.SaveReservations(over)
 		}
 		if err != nil {
 			return orders, err
@@ -165,11 +176,13 @@ func (j Jobs) Sync(_ context.Context, report scheduler.Report) (orders scheduler
 		return orders, err
 	}
 	orders.Close = slices.Collect(maps.Keys(p.unfit))
+	// A node that has left the site file, or this scheduler, may still hold someone's system.
+	records, err := j.s.db.NodesNamed(report.Closed)
 	orders.Open = slices.DeleteFunc(report.Closed, func(name string) bool {
-		n, ok := j.s.site.Node(name)
-		return ok && p.unfit[n.Name]
+		n, known := j.s.site.Node(name)
+		return known && p.unfit[n.Name] || records[name].Holder.Private() || records[name].Cleaning || records[name].Quarantine != ""
 	})
-	return orders, nil
+	return orders, err
 }
 
 // update follows a job's time limit, and gives up the nodes that it has lost.
@@ -207,7 +220,7 @@ func (j Jobs) unfit() (map[string]bool, error) {
 	statuses, err := j.s.nodes.Status(nodes)
 	unfit := map[string]bool{}
 	for _, status := range statuses {
-		if status.Cleaning || status.Holder.Private() || status.Withheld() != "" {
+		if len(status.Adopted) == 0 || status.Cleaning || status.Holder.Private() || status.Withheld() != "" {
 			unfit[status.Name] = true
 		}
 	}

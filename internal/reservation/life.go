@@ -8,7 +8,6 @@ import (
 
 	"github.com/deployer-hpc/deployer/internal/deploy"
 	"github.com/deployer-hpc/deployer/internal/remote"
-	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 )
 
@@ -17,6 +16,7 @@ type life struct {
 	*Service
 	r *state.Reservation
 
+	lookAt time.Time // when to look at the nodes again, before the start
 	warned time.Time // the end that the nodes were last told of
 	told   map[remote.Host]bool
 }
@@ -124,23 +124,24 @@ func (l *life) expiry(now time.Time) time.Time {
 // gather takes the nodes once the time has come and all are free and clean. A quarantined one is not waited for.
 func (l *life) gather(now time.Time) (step, error) {
 	r := l.r
-	if r.Start.Sub(now) > maxCleaningLead {
-		return step{at: r.Start.Add(-maxCleaningLead)}, nil
+	if now.Before(l.lookAt) {
+		return step{at: l.lookAt}, nil
 	}
-	nodes := l.known(r.Nodes)
-	statuses, err := l.nodes.Status(nodes)
+	statuses, err := l.nodes.Status(l.known(r.Nodes))
 	if err != nil {
 		return step{}, err
 	}
 	next := step{at: r.Start, onNodes: !now.Before(r.Start)}
 	ready := next.onNodes
-	var reclaim []*site.Node
-	for i, status := range statuses {
+	var reclaim []string
+	var lead time.Duration
+	for _, status := range statuses {
+		lead = max(lead, l.nodes.CleanTime(status.Node))
 		switch {
 		case l.leases[status.Name] != nil:
 			ready = false
 		case status.Quarantine != "":
-		case status.Cleaning || status.State == deploy.Inspecting:
+		case status.Cleaning:
 			ready = false
 		case status.Holder.Private() || status.ByAdmins:
 			// The admins had it meanwhile, and must make way in time.
@@ -148,9 +149,15 @@ func (l *life) gather(now time.Time) (step, error) {
 			if due := r.Start.Add(-l.nodes.CleanTime(status.Node)); now.Before(due) {
 				next.at = earliest(now, next.at, due)
 			} else {
-				reclaim = append(reclaim, nodes[i])
+				reclaim = append(reclaim, status.Name)
 			}
+		case status.Busy:
+			ready = false
 		}
+	}
+	// Until a cleaning would have to begin, there is no need to look often.
+	if l.lookAt = earliest(now, r.Start.Add(-lead)); !l.lookAt.IsZero() {
+		l.lookAt = earliest(now, l.lookAt, now.Add(time.Hour))
 	}
 	if !ready {
 		return next, l.nodes.Clean(reclaim)
@@ -162,10 +169,12 @@ func (l *life) gather(now time.Time) (step, error) {
 	return step{}, nil
 }
 
-// maxCleaningLead is how long before its start a reservation begins to look at its nodes.
-const maxCleaningLead = 48 * time.Hour
-
 func (l *life) grant(r state.Reservation) error {
+	records, err := l.db.NodesNamed(r.Nodes)
+	if err != nil {
+		return err
+	}
+	r.Nodes = slices.DeleteFunc(slices.Clone(r.Nodes), func(name string) bool { return records[name].Quarantine != "" })
 	failure := runScript(l.ctx, l.site.Reservations.OnGrant, "grant", r)
 	if l.ctx.Err() != nil {
 		return nil
@@ -193,7 +202,10 @@ func (l *life) deployPlan() {
 	}
 	plan := *r.Plan
 	plan.Holder = state.Holder(r.ID)
-	id, err := l.nodes.Deploy(plan, l.known(r.Nodes))
+	id, err := l.db.FirstDeployment(plan.Holder) // if the server stopped just after starting it
+	if id == 0 && err == nil {
+		id, err = l.nodes.Deploy(plan, l.known(r.Nodes))
+	}
 	if deploy.ShuttingDown(err) {
 		return
 	} else if err != nil {
@@ -232,10 +244,18 @@ func (l *life) attend(now time.Time) step {
 
 // announce does not wait: a holder who blocks the network must not delay the end.
 func (l *life) announce(hosts []remote.Host, message string) {
+	if len(hosts) == 0 {
+		return
+	}
 	l.wg.Go(func() {
 		ctx, cancel := context.WithTimeout(l.ctx, 2*time.Minute)
 		defer cancel()
-		l.nodes.Announce(ctx, hosts, "deployer: "+message)
+		failed := l.nodes.Announce(ctx, hosts, "deployer: "+message)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for host := range failed {
+			delete(l.told, host) // it may have been rebooting
+		}
 	})
 }
 
@@ -254,7 +274,7 @@ func (l *life) revoke(r state.Reservation) error {
 				return err
 			}
 		}
-		if err := l.nodes.Clean(nodes); err != nil {
+		if err := l.nodes.Clean(r.Nodes); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package reservation_test
 
 import (
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/scheduler"
 	"github.com/deployer-hpc/deployer/testenv/netns"
+	"github.com/deployer-hpc/deployer/testenv/sim"
 	"github.com/deployer-hpc/deployer/testenv/sim/simtest"
 )
 
@@ -206,6 +208,10 @@ func TestNodesThatAdminsTakeAreClosed(t *testing.T) {
 	if b.Check(err); nodeset.Fold(orders.Close) != "node-[1-2]" {
 		t.Errorf("orders: %+v", orders)
 	}
+	// A job that got there first all the same finds it erased.
+	if b.start(job("1", time.Time{}, "node-1")); b.Nodes[0].Mounted(func(string) error { return nil }) == nil {
+		t.Error("the admins' system was handed on")
+	}
 }
 
 func TestACleanNodeHoldsTheSitesImageAndNoWayBack(t *testing.T) {
@@ -225,5 +231,32 @@ func TestACleanNodeHoldsTheSitesImageAndNoWayBack(t *testing.T) {
 	}
 	if sent[0] == 0 || sent[1] != 0 {
 		t.Errorf("bytes sent to the first and the second holder: %v", sent)
+	}
+}
+
+func TestTheNextHolderCannotStartANodeThatWasNotCleaned(t *testing.T) {
+	b := startBatch(t, "1m")
+	b.start(job("1", time.Time{}, "node-1"))
+	b.Deploy(b.alice, "node-1")
+	b.Nodes[0].Break(sim.Faults{WrongPassword: true})
+	b.Check(b.hooks.End(t.Context(), "1", 0))
+	b.Eventually("node-1 is quarantined", func() bool { return b.Statuses()[0].State == "quarantined" })
+	b.Nodes[0].Break(sim.Faults{})
+
+	bob := b.As("bob")
+	b.Check(b.hooks.Start(t.Context(), scheduler.Job{ID: "2", User: "bob", Nodes: []string{"node-1"}}))
+	b.Active(bob.JobReservation(t.Context(), "slurm", "2"))
+	results, err := bob.Power(t.Context(), api.PowerRequest{Nodes: "node-1", Action: "cycle"})
+	if b.Check(err); results[0].Error == "" {
+		t.Error("bob booted alice's system")
+	}
+	if _, _, err := bob.SSH(t.Context(), "node-1", ""); err == nil {
+		t.Error("bob reached alice's system")
+	}
+
+	// Nor is it opened when the site takes it away from the scheduler.
+	b.Check(errors.Join(b.hooks.End(t.Context(), "2", 0), b.StopServer(), b.Configure("", "scheduler \"slurm\" {\n account = \"slurm\"\n nodes = \"node-2\"\n}"), b.StartServer()))
+	if open := b.report(b.stamp()); slices.Contains(open, "node-1") {
+		t.Errorf("opened: %v", open)
 	}
 }

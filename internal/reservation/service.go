@@ -116,15 +116,15 @@ func (s *Service) end(r *state.Reservation, reason string) error {
 	if r.Phase != state.Waiting && r.Phase != state.Active {
 		return nil
 	}
-	if err := s.change(r, func(r *state.Reservation) { r.Phase, r.Reason, r.Revoked = state.Ending, reason, time.Now() }); err != nil {
-		return err
-	}
+	// Not through change: a full disk must not prolong anyone's rights.
+	r.Phase, r.Reason, r.Revoked = state.Ending, reason, time.Now()
 	for _, node := range r.Nodes {
 		if l := s.leases[node]; l != nil && l.Reservation == r {
 			l.revoke()
 		}
 	}
-	return nil
+	s.changed.Broadcast()
+	return s.db.SaveReservations(r)
 }
 
 // known returns those of the named nodes that the site file still has.

@@ -149,9 +149,9 @@ func (s *Server) power(c *call, in *body[api.PowerRequest]) ([]api.Result, error
 			power, err := s.manager.PowerState(c, n)
 			return result(n.Name, string(power), err)
 		case "cycle":
-			return result(n.Name, "on", s.manager.Power(n, action))
+			return result(n.Name, "on", s.manager.Power(n, action, rights[n].Holder))
 		default:
-			return result(n.Name, action, s.manager.Power(n, action))
+			return result(n.Name, action, s.manager.Power(n, action, rights[n].Holder))
 		}
 	}), nil
 }

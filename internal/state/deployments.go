@@ -115,6 +115,12 @@ func (db *DB) RecentDeployments(owner string, limit int) ([]Deployment, error) {
 	return db.deployments("? IN ('', owner) ORDER BY id DESC LIMIT ?", owner, limit)
 }
 
+// FirstDeployment returns the ID of a holder's first deployment, or 0.
+func (db *DB) FirstDeployment(holder Holder) (id int64, err error) {
+	err = db.sql.QueryRow("SELECT coalesce(min(id), 0) FROM deployments WHERE holder = ?", holder).Scan(&id)
+	return id, err
+}
+
 // UnfinishedDeployments returns those that were running when the server stopped.
 func (db *DB) UnfinishedDeployments() ([]Deployment, error) {
 	return db.deployments("finished = 0 ORDER BY id")

@@ -52,8 +52,15 @@ func (n *Node) columns() []any {
 }
 
 // Nodes returns every node that has a record, by name.
-func (db *DB) Nodes() (map[string]Node, error) {
-	list, err := query(db.sql, (*Node).columns, "SELECT "+nodeColumns+" FROM nodes")
+func (db *DB) Nodes() (map[string]Node, error) { return db.nodes("true") }
+
+// NodesNamed is Nodes for some of them.
+func (db *DB) NodesNamed(names []string) (map[string]Node, error) {
+	return db.nodes("name IN (SELECT value FROM json_each(?))", jsonColumn(&names))
+}
+
+func (db *DB) nodes(where string, args ...any) (map[string]Node, error) {
+	list, err := query(db.sql, (*Node).columns, "SELECT "+nodeColumns+" FROM nodes WHERE "+where, args...)
 	byName := make(map[string]Node, len(list))
 	for _, n := range list {
 		byName[n.Name] = n

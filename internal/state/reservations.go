@@ -75,9 +75,9 @@ func (db *DB) Reservations(since time.Time) ([]Reservation, error) {
 	return db.reservations("phase != ? OR revoked > ? ORDER BY starts, id", Ended, timeColumn{&since})
 }
 
-// JobReservations returns those of every run of a job, oldest first, less those that ended before since.
+// JobReservations returns those of every run of a job, oldest first, less those whose End and Revoked both lie before since.
 func (db *DB) JobReservations(scheduler, job string, since time.Time) ([]Reservation, error) {
-	return db.reservations("scheduler = ? AND job = ? AND (phase != ? OR revoked > ?) ORDER BY id", scheduler, job, Ended, since.UnixNano())
+	return db.reservations("scheduler = ? AND job = ? AND (phase != ? OR max(revoked, ends) > ?) ORDER BY id", scheduler, job, Ended, since.UnixNano())
 }
 
 // SaveReservations stores all of rs or none, and gives an ID to each that has none.
