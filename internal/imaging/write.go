@@ -57,7 +57,7 @@ func (d *Disk) Write(ctx context.Context, img Image) (uuid.UUID, error) {
 }
 
 // Workers is how many batches are in flight at once. Each takes up to 6 MiB.
-func Workers() int { return min(max(2*runtime.NumCPU(), 6), 16) }
+func Workers() int { return min(max(2*runtime.NumCPU(), 4), 16) }
 
 // batchSize is the most that is fetched with one request, and written with about one. It is the size of a huge page.
 const batchSize = 2 * mib
