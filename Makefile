@@ -15,6 +15,7 @@ GO_TEST := go test $(if $(SUDO),-exec "$(AS_ROOT)")
 RUN_PACKAGES  := ca-certificates curl debian-archive-keyring mmdebstrap openssh-client uidmap
 LAB_PACKAGES  := iproute2 ipxe-qemu openipmi ovmf qemu-system-x86 seabios
 TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool libcap2-bin mtools xz-utils zstd
+BENCH_PACKAGES := mbuffer socat udpcast
 SCHEDULER_PACKAGES := slurmctld slurmd slurm-client munge oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node \
 	libjson-perl postgresql openssh-server gridengine-master gridengine-exec gridengine-client
 
@@ -26,7 +27,7 @@ if [ -n "$$missing" ]; then \
 fi >&2
 endef
 
-.PHONY: build install demo test test-vm test-schedulers bench lint clean go run-deps lab-deps test-deps scheduler-deps
+.PHONY: build install demo test test-vm test-schedulers bench lint clean go run-deps lab-deps test-deps bench-deps scheduler-deps
 
 build: go
 	go build -o bin/ ./cmd/...
@@ -50,7 +51,7 @@ test-vm: test-deps go
 test-schedulers: scheduler-deps go
 	$(GO_TEST) -tags schedulers -count 1 -timeout 60m -p 1 -v ./internal/scheduler ./e2e
 
-bench: test-deps go
+bench: bench-deps go
 	go build -o bin/ ./bench
 	$(AS_ROOT) bin/bench $(CASE)
 
@@ -68,6 +69,9 @@ lab-deps: run-deps
 
 test-deps: lab-deps
 	@$(call apt-install,$(TEST_PACKAGES))
+
+bench-deps: test-deps
+	@$(call apt-install,$(BENCH_PACKAGES))
 
 # The tests run their own daemons, so the packages' are kept from starting meanwhile.
 POLICY := /usr/sbin/policy-rc.d

@@ -3,92 +3,78 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
+	"flag"
 	"fmt"
+	"maps"
+	"math"
 	"os"
-	"path/filepath"
+	"os/exec"
 	"slices"
-	"time"
+	"strings"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/images/build"
-	"github.com/deployer-hpc/deployer/testenv/loop"
-	"github.com/deployer-hpc/deployer/testenv/netns"
+	"github.com/deployer-hpc/deployer/testenv/sim"
 )
 
-// tarVariable names a canonical tar to measure with, in place of debian-mpi's.
-const tarVariable = "BENCH_TAR"
+// options vary a case. A zero leaves the case's own choice.
+type options struct {
+	tar, updated string
+	nodes, runs  int
+	mbit         int64
+	alone        bool
+}
+
+// printed makes a case end with its result as JSON.
+func printed[T any](bench func(context.Context, options) (T, error)) func(context.Context, options) error {
+	return func(ctx context.Context, o options) error {
+		result, err := bench(ctx, o)
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(os.Stdout).Encode(result)
+	}
+}
+
+var cases = map[string]func(context.Context, options) error{
+	"write": printed(benchWrite), "fanout": printed(benchFanout), "scale": printed(benchScale),
+	"redeploy": printed(benchRedeploy), "update": printed(benchUpdate), "boot": printed(benchBoot),
+}
 
 func main() {
 	build.Helper()
-	if len(os.Args) != 2 || os.Args[1] != "write" {
-		fmt.Fprintln(os.Stderr, "usage: make -s bench CASE=write")
+	sim.Helper()
+	serveHelper()
+	var o options
+	flag.StringVar(&o.tar, "tar", "", "a canonical tar to measure with, in place of debian-mpi's")
+	flag.StringVar(&o.updated, "updated", "", "the same for the second image of update")
+	flag.IntVar(&o.nodes, "nodes", 0, "how many nodes")
+	flag.IntVar(&o.runs, "runs", 0, "how many times to measure")
+	flag.Int64Var(&o.mbit, "mbit", 0, "the rate of the links")
+	flag.BoolVar(&o.alone, "alone", false, "leave out the baselines that use the network")
+	if len(os.Args) < 2 || cases[os.Args[1]] == nil {
+		fmt.Fprintf(os.Stderr, "usage: make -s bench CASE='%s [FLAGS]'\n", strings.Join(slices.Sorted(maps.Keys(cases)), "|"))
+		flag.PrintDefaults()
 		os.Exit(2)
 	}
-	if err := run(context.Background()); err != nil {
+	_ = flag.CommandLine.Parse(os.Args[2:]) // exits by itself
+	if err := cases[os.Args[1]](context.Background(), o); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context) error {
-	// The build needs the machine's network, and the measurement must not have it.
-	if os.Getenv(tarVariable) == "" {
-		tar, err := buildTar(ctx, "debian-mpi")
-		if err != nil {
-			return err
-		}
-		if err := os.Setenv(tarVariable, tar); err != nil {
-			return err
-		}
+func execute(cmd *exec.Cmd) error {
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%.2000s", strings.Join(cmd.Args, " "), err, out)
 	}
-	netns.Reexec()
-	tar, err := os.Open(os.Getenv(tarVariable))
-	if err != nil {
-		return err
-	}
-	// Everything is in memory, and gone with this process.
-	if err := errors.Join(
-		unix.Mount("tmpfs", os.TempDir(), "tmpfs", 0, "size=80%"),
-		unix.Mount("tmpfs", loop.Dir, "tmpfs", 0, "size=80%,huge=always"),
-	); err != nil {
-		return err
-	}
-	result, err := benchWrite(ctx, tar)
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(os.Stdout).Encode(result)
+	return nil
 }
 
-func buildTar(ctx context.Context, name string) (string, error) {
-	env, err := environments.EvaluateShipped(name)
-	if err != nil {
-		return "", err
-	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	cache = filepath.Join(cache, "deployer")
-	built, err := build.Build(ctx, env.Image, build.Options{CacheDir: cache, Progress: func(step string) { fmt.Fprintln(os.Stderr, step) }})
-	if err != nil {
-		return "", err
-	}
-	defer built.Close()
-	out, err := os.Create(filepath.Join(cache, "bench.tar"))
-	if err != nil {
-		return "", err
-	}
-	defer out.Close()
-	_, err = built.WriteTo(out)
-	return out.Name(), err
-}
+func (o options) times(usual int) int { return cmp.Or(o.runs, usual) }
 
-func median(runs []time.Duration) float64 {
-	return slices.Sorted(slices.Values(runs))[len(runs)/2].Round(time.Millisecond).Seconds()
-}
+// Ratios are rounded against deployer.
+func speedup(theirs, ours float64) float64 { return math.Floor(100*theirs/ours) / 100 }
+func cost(ours, unit float64) float64      { return math.Ceil(1000*ours/unit) / 1000 }

@@ -89,5 +89,5 @@ func TestDeploy(t *testing.T) {
 	if strings.Contains(out.stderr, "firmware") || max(d.Nodes[0].Sent, d.Nodes[1].Sent) > 10<<20 {
 		t.Error("a node went through firmware, or fetched much")
 	}
-	s.deployer(0, "exec", "-n", "node-[1-2]", "--", "test ! -e kept -a ! -e /boot/vmlinuz-0-mine -a ! -e /var/tmp/deployer-kit && getcap /opt/probe")
+	s.deployer(0, "exec", "-n", "node-[1-2]", "--", "test ! -e kept -a ! -e /boot/vmlinuz-0-mine && getcap /opt/probe")
 }

@@ -30,16 +30,33 @@ var (
 	})
 )
 
-// Decode checks the stored form of c and unpacks it into buf, which must have
-// room for it. Hashing before unpacking is less than half the work, and
-// keeps foreign bytes from the decompressor.
-func (c Chunk) Decode(stored, buf []byte) ([]byte, error) {
-	if blake3.Sum256(stored) == c.Stored.Sum {
-		if data, err := decoder().DecodeAll(stored, buf[:0]); err == nil && int64(len(data)) == c.Size() {
-			return data, nil
-		}
+// Verified is a chunk with its stored form, as only Verify makes them.
+type Verified struct {
+	Chunk
+	stored []byte
+}
+
+// Verify checks the stored form of c. Hashing before unpacking is less than
+// half the work, and keeps foreign bytes from the decompressor.
+func (c Chunk) Verify(stored []byte) (Verified, error) {
+	if blake3.Sum256(stored) != c.Stored.Sum {
+		return Verified{}, c.damaged()
 	}
-	return nil, fmt.Errorf("chunk %.12s is %w", c.ID, ErrDamaged)
+	return Verified{c, stored}, nil
+}
+
+func (c Chunk) damaged() error { return fmt.Errorf("chunk %.12s is %w", c.ID, ErrDamaged) }
+
+// Bytes returns the stored form.
+func (v Verified) Bytes() []byte { return v.stored }
+
+// Unpack puts the chunk's content in buf, which must have room for it.
+func (v Verified) Unpack(buf []byte) ([]byte, error) {
+	data, err := decoder().DecodeAll(v.stored, buf[:0])
+	if err != nil || int64(len(data)) != v.Size() {
+		return nil, v.damaged()
+	}
+	return data, nil
 }
 
 // unpacksTo tells whether stored is a compressed form of data.

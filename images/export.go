@@ -72,7 +72,11 @@ func (d *dataReader) nextBlock() ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if d.rest, err = d.chunks[0].Decode(stored, d.buf); err != nil {
+		chunk, err := d.chunks[0].Verify(stored)
+		if err != nil {
+			return nil, err
+		}
+		if d.rest, err = chunk.Unpack(d.buf); err != nil {
 			return nil, err
 		}
 		d.chunks = d.chunks[1:]

@@ -92,7 +92,7 @@ func (s *Store) Manifest(digest string) (*Manifest, error) {
 	return &m, nil
 }
 
-// ReadChunk fills buf, which has its stored size, with the stored form of a chunk. Chunk.Decode checks it.
+// ReadChunk fills buf, which has its stored size, with the stored form of a chunk. Chunk.Verify checks it.
 func (s *Store) ReadChunk(id Sum, buf []byte) error {
 	f, err := os.Open(s.chunkPath(id))
 	if err != nil {

@@ -80,7 +80,7 @@ func boot(log *slog.Logger) error {
 	if err := bringUp(params); err != nil {
 		return err
 	}
-	a := &agent.Agent{Params: params, Machine: machine{devices}, GRUB: os.DirFS("/grub"), Log: log}
+	a := &agent.Agent{Params: params, Machine: machine{devices}, Kit: os.DirFS("/"), Log: log}
 	return a.Run(context.Background())
 }
 

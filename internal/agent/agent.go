@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/swarm"
 )
 
 // Machine is the hardware, as far as a process that is not PID 1 would have to pretend.
@@ -28,11 +29,12 @@ type Machine interface {
 type Agent struct {
 	Params  agentapi.Params
 	Machine Machine
-	GRUB    fs.FS
+	Kit     fs.FS // the files of the initrd
 	Log     *slog.Logger
 
 	server    *client
 	installed *installation
+	source    *swarm.Node
 }
 
 // Run serves the server until it disowns this boot or ctx ends.
@@ -47,6 +49,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		a.Log.Warn("cannot set the clock", "error", err)
 	}
 
+	defer a.forget()
 	stop := func() {}
 	defer func() { stop() }()
 	for have := ""; ; {

@@ -1,24 +1,23 @@
 package agent
 
 import (
-	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
-	"github.com/deployer-hpc/deployer/internal/imaging"
+	"github.com/deployer-hpc/deployer/internal/bulk"
 	"github.com/deployer-hpc/deployer/internal/pki"
+	"github.com/deployer-hpc/deployer/internal/swarm"
 )
 
 // client talks to the pinned server. It outlasts links that do not forward yet
@@ -30,33 +29,8 @@ type client struct {
 }
 
 func newClient(p agentapi.Params, log *slog.Logger, certs ...tls.Certificate) *client {
-	dialer := &net.Dialer{
-		Timeout:         3 * time.Second,
-		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4},
-	}
-	return &client{base: "https://" + p.Server.String(), log: log, http: &http.Client{Transport: &http.Transport{
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, network, address)
-			if err != nil {
-				return nil, err
-			}
-			return bufferedConn{conn, bufio.NewReaderSize(conn, 256<<10)}, nil
-		},
-		TLSClientConfig:       pki.PinnedConfig(p.Pin, certs...),
-		TLSHandshakeTimeout:   30 * time.Second,
-		ResponseHeaderTimeout: 2 * agentapi.PollTime,
-		MaxIdleConnsPerHost:   imaging.Workers() + 2,
-		IdleConnTimeout:       time.Minute,
-	}}}
+	return &client{base: "https://" + p.Server.String(), log: log, http: &http.Client{Transport: bulk.Transport(pki.PinnedConfig(p.Pin, certs...))}}
 }
-
-// bufferedConn reads many TLS records in one system call.
-type bufferedConn struct {
-	net.Conn
-	reader *bufio.Reader
-}
-
-func (c bufferedConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 
 // enrol makes this boot's key and returns a client that holds its certificate.
 func enrol(ctx context.Context, p agentapi.Params, log *slog.Logger) (*client, time.Time, error) {
@@ -82,11 +56,10 @@ type refusal string
 
 func (r refusal) Error() string { return "the server says: " + string(r) }
 
-// do repeats a request until the server answers it, and leaves the answer in out.
-func (c *client) do(ctx context.Context, method, path string, body []byte, out *bytes.Buffer) error {
+// persist repeats try until the server answers it.
+func (c *client) persist(ctx context.Context, try func() error) error {
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
-		out.Reset()
-		err := c.once(ctx, method, path, body, out)
+		err := try()
 		if _, refused := errors.AsType[refusal](err); err == nil || refused || ctx.Err() != nil {
 			return err
 		}
@@ -101,23 +74,36 @@ func (c *client) do(ctx context.Context, method, path string, body []byte, out *
 	}
 }
 
-func (c *client) once(ctx context.Context, method, path string, body []byte, out *bytes.Buffer) error {
-	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(body))
+// open posts a message, or without one gets the path.
+func (c *client) open(ctx context.Context, path string, message []byte) (*http.Response, error) {
+	method := http.MethodGet
+	if message != nil {
+		method = http.MethodPost
+	}
+	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(message))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	resp, err := c.http.Do(req)
-	if err != nil {
-		return err
+	if err != nil || resp.StatusCode < http.StatusMultipleChoices {
+		return resp, err
 	}
 	defer resp.Body.Close()
-	if _, err := io.Copy(out, resp.Body); err != nil {
+	reason, err := io.ReadAll(resp.Body)
+	return nil, cmp.Or(err, error(refusal(bytes.TrimSpace(reason))))
+}
+
+func (c *client) call(ctx context.Context, path string, message []byte) (answer []byte, _ error) {
+	err := c.persist(ctx, func() error {
+		resp, err := c.open(ctx, path, message)
+		if err != nil {
+			return err
+		}
+		defer resp.Body.Close()
+		answer, err = io.ReadAll(resp.Body)
 		return err
-	}
-	if resp.StatusCode != http.StatusOK {
-		return refusal(bytes.TrimSpace(out.Bytes()))
-	}
-	return nil
+	})
+	return answer, err
 }
 
 func (c *client) post(ctx context.Context, path string, message any) ([]byte, error) {
@@ -125,26 +111,40 @@ func (c *client) post(ctx context.Context, path string, message any) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	var out bytes.Buffer
-	err = c.do(ctx, http.MethodPost, path, body, &out)
-	return out.Bytes(), err
+	return c.call(ctx, path, body)
 }
 
 func get[T any](ctx context.Context, c *client, path string) (*T, error) {
-	var out bytes.Buffer
-	if err := c.do(ctx, http.MethodGet, path, nil, &out); err != nil {
+	answer, err := c.call(ctx, path, nil)
+	if err != nil {
 		return nil, err
 	}
 	value := new(T)
-	return value, json.Unmarshal(out.Bytes(), value)
+	return value, json.Unmarshal(answer, value)
 }
 
-// serverSource fetches the chunks of one task's image.
-type serverSource struct {
+// tracker is the swarm.Server of one task.
+type tracker struct {
 	*client
 	task string
 }
 
-func (s serverSource) Fetch(ctx context.Context, first, count int, buf *bytes.Buffer) error {
-	return s.do(ctx, http.MethodGet, fmt.Sprintf("%s?task=%s&first=%d&count=%d", agentapi.PathChunks, s.task, first, count), nil, buf)
+func (t tracker) Hello(ctx context.Context, hello swarm.Hello) (found []swarm.Neighbour, _ error) {
+	answer, err := t.post(ctx, agentapi.PathNeighbours+"?task="+t.task, hello)
+	if err == nil {
+		err = json.Unmarshal(answer, &found)
+	}
+	return found, err
+}
+
+func (t tracker) Want(ctx context.Context, want swarm.Want) (resp *http.Response, _ error) {
+	message, err := json.Marshal(want)
+	if err != nil {
+		return nil, err
+	}
+	err = t.persist(ctx, func() (err error) {
+		resp, err = t.open(ctx, agentapi.PathChunks+"?task="+t.task, message)
+		return err
+	})
+	return resp, err
 }

@@ -14,7 +14,7 @@ import (
 
 // erase works on all disks at once.
 func (a *Agent) erase(ctx context.Context, in *agentapi.Erase, p *progress) error {
-	a.installed = nil
+	a.forget()
 	var (
 		g       errgroup.Group
 		mu      sync.Mutex

@@ -4,14 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"sync/atomic"
+	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 	"github.com/deployer-hpc/deployer/internal/imaging"
+	"github.com/deployer-hpc/deployer/internal/swarm"
 	"github.com/deployer-hpc/deployer/internal/system"
 )
 
@@ -29,9 +33,20 @@ func withDisk(name string, use func(*imaging.Disk) error) error {
 	return errors.Join(use(disk), disk.Close())
 }
 
+// linger is how long a node that has its image goes on feeding others, unless it has something else to do.
+const linger = time.Minute
+
+// forget lets go of the last installation.
+func (a *Agent) forget() {
+	if a.source != nil {
+		a.source.Close()
+	}
+	a.installed, a.source = nil, nil
+}
+
 // install writes the boot loader last, so that an interrupted installation does not boot.
 func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, written *atomic.Int64) (hostKey string, err error) {
-	a.installed = nil
+	a.forget()
 	manifest, err := get[images.Manifest](ctx, a.server, agentapi.PathManifest+"?task="+task)
 	if err != nil {
 		return "", err
@@ -44,7 +59,10 @@ func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, 
 			return "", err
 		}
 	}
-	image := imaging.Image{Manifest: manifest, Previous: previous, Source: serverSource{a.server, task}, RootSize: in.RootSize, Written: written}
+	source := &swarm.Node{Image: manifest, Server: tracker{a.server, task}, Key: in.SwarmKey, IP: a.Params.Addr.Addr(), Log: a.Log}
+	a.source = source
+	defer func() { time.AfterFunc(linger, source.Close) }()
+	image := imaging.Image{Manifest: manifest, Previous: previous, Source: source, RootSize: in.RootSize, Written: written}
 	a.Log.Info("writing", "image", manifest.Digest, "disk", in.Disk)
 	// Or the firmware might boot an older system from one of these.
 	for _, name := range in.Wipe {
@@ -55,6 +73,7 @@ func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, 
 	if in.Preload {
 		return "", withDisk(in.Disk, func(disk *imaging.Disk) error { return disk.Preload(ctx, image) })
 	}
+	image.Kit = func(w io.Writer) error { return initrd.Archive(w, a.Kit) }
 	entry := imaging.BootEntry{System: manifest.System, Params: in.KernelParams}
 	err = withDisk(in.Disk, func(disk *imaging.Disk) (err error) {
 		if entry.Root, err = disk.Write(ctx, image); err != nil {
@@ -67,7 +86,7 @@ func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, 
 		}); err != nil {
 			return fmt.Errorf("configure the system: %w", err)
 		}
-		return disk.InstallGRUB(a.GRUB, entry)
+		return disk.InstallGRUB(a.Kit, entry)
 	})
 	if err == nil {
 		a.installed = &installation{in.Disk, entry}

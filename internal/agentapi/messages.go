@@ -11,11 +11,12 @@ import (
 
 // The endpoints. All but PathEnrol need the certificate that it returns.
 const (
-	PathEnrol    = "/v1/enrol"    // POST Enrolment, for Credentials
-	PathTask     = "/v1/task"     // GET ?have=ID, for the Task once its ID differs
-	PathReport   = "/v1/report"   // POST Report
-	PathManifest = "/v1/manifest" // GET ?task=ID, and &previous for that of Install.Previous
-	PathChunks   = "/v1/chunks"   // GET ?task=ID&first=NUMBER&count=NUMBER, for them end to end
+	PathEnrol      = "/v1/enrol"      // POST Enrolment, for Credentials
+	PathTask       = "/v1/task"       // GET ?have=ID, for the Task once its ID differs
+	PathReport     = "/v1/report"     // POST Report
+	PathManifest   = "/v1/manifest"   // GET ?task=ID, and &previous for that of Install.Previous
+	PathChunks     = "/v1/chunks"     // POST ?task=ID swarm.Want, for some chunks
+	PathNeighbours = "/v1/neighbours" // POST ?task=ID swarm.Hello, for a list of swarm.Neighbour
 )
 
 // PollTime is the longest that the server holds a request for PathTask.
@@ -56,6 +57,8 @@ type Install struct {
 	Wipe []string `json:"wipe,omitempty"` // other disks, which lose their partitions
 	// Previous says that the disk was last given another image, or this one, whose chunks may still be there.
 	Previous string `json:"previous,omitempty"`
+	// SwarmKey is set if the node is to exchange chunks with others.
+	SwarmKey []byte `json:"swarm_key,omitempty"`
 	// Preload stops after the chunks, and needs none of the fields below RootSize.
 	Preload      bool          `json:"preload,omitempty"`
 	RootSize     int64         `json:"root_size"`

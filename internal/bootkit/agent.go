@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-
-	"github.com/u-root/u-root/pkg/cpio"
 )
 
 // readAgent refuses a program that the kernel could not start, which a node would show only as a panic.
@@ -22,18 +20,4 @@ func readAgent(path string) ([]byte, error) {
 		return nil, fmt.Errorf("the agent %s is not a static x86-64 program; build it with CGO_ENABLED=0 GOOS=linux GOARCH=amd64", path)
 	}
 	return agent, nil
-}
-
-// agentRecords are the agent, and what it expects to find as PID 1.
-func agentRecords(agent []byte) []cpio.Record {
-	return []cpio.Record{
-		cpio.Directory("dev", 0o755),
-		cpio.CharDev("dev/console", 0o600, 5, 1),
-		cpio.Directory("mnt", 0o755),
-		cpio.Directory("proc", 0o555),
-		cpio.Directory("run", 0o755),
-		cpio.Directory("sys", 0o555),
-		cpio.Directory("tmp", 0o1777),
-		cpio.StaticRecord(agent, cpio.Info{Name: "init", Mode: cpio.S_IFREG | 0o755}),
-	}
 }

@@ -2,25 +2,29 @@ package bootkit
 
 import (
 	"archive/zip"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/deployer-hpc/deployer/images/build/apt"
+	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 )
 
 // neededConfig is what the agent relies on in the kernel.
 var neededConfig = []string{
-	"CONFIG_DEVTMPFS=y", "CONFIG_FW_LOADER_COMPRESS_ZSTD=y", "CONFIG_KEXEC_FILE=y", "CONFIG_MODULE_DECOMPRESS=y",
+	"CONFIG_DEVTMPFS=y", "CONFIG_FW_LOADER_COMPRESS_ZSTD=y", "CONFIG_KEXEC_FILE=y", "CONFIG_MODULE_DECOMPRESS=y", "CONFIG_RD_ZSTD=y",
 }
 
-// writeBase writes a zip of the kit's files, with an initrd that still lacks the agent.
+// initrdDir is where the base has the files of the initrd.
+const initrdDir = "initrd.d"
+
+// writeBase writes a zip of all that the kit takes from packages.
 func writeBase(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Options) (err error) {
 	temp, err := os.MkdirTemp("", "deployer-kit-")
 	if err != nil {
@@ -43,7 +47,7 @@ func writeBase(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Option
 		return err
 	}
 	archive := zip.NewWriter(w)
-	for _, name := range files {
+	for _, name := range slices.Sorted(maps.Keys(kit)) {
 		f, err := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store})
 		if err != nil {
 			return err
@@ -55,12 +59,12 @@ func writeBase(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Option
 	return archive.Close()
 }
 
-func (u unpacked) kit(ctx context.Context) (contents, error) {
+func (u unpacked) kit(ctx context.Context) (initrd.Files, error) {
 	version, err := u.kernelVersion()
 	if err != nil {
 		return nil, err
 	}
-	kit := contents{}
+	kit := initrd.Files{}
 	for name, source := range map[string]string{
 		Kernel:   "boot/vmlinuz-" + version,
 		BIOSiPXE: "usr/lib/ipxe/undionly.kpxe",
@@ -73,22 +77,18 @@ func (u unpacked) kit(ctx context.Context) (contents, error) {
 	if kit[Versions], err = u.versions(); err != nil {
 		return nil, err
 	}
-	kit[Initrd], err = u.initrd(ctx, version)
-	return kit, err
-}
-
-func (u unpacked) initrd(ctx context.Context, version string) ([]byte, error) {
-	initrd := contents{}
-	modules, err := u.addModules(ctx, initrd, version)
+	files := initrd.Files{initrd.Kernel: kit[Kernel]}
+	modules, err := u.addModules(ctx, files, version)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(u.addFirmware(ctx, initrd, modules), u.addGRUB(ctx, initrd)); err != nil {
+	if err := errors.Join(u.addFirmware(ctx, files, modules), u.addGRUB(ctx, files)); err != nil {
 		return nil, err
 	}
-	var archive bytes.Buffer
-	err = writeCPIO(&archive, initrd.records())
-	return archive.Bytes(), err
+	for name, content := range files {
+		kit[initrdDir+"/"+name] = content
+	}
+	return kit, nil
 }
 
 // kernelVersion returns the version of the one kernel, once it is known to suit the agent.

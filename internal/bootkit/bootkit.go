@@ -4,6 +4,7 @@ package bootkit
 
 import (
 	"archive/zip"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,29 +12,32 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/google/renameio/v2"
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/deployer-hpc/deployer/images/build/apt"
 	"github.com/deployer-hpc/deployer/images/build/cache"
+	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 )
 
 // The files of a kit.
 const (
 	Kernel   = "kernel"
 	Initrd   = "initrd"
-	Agent    = "agent" // also inside the initrd; a running system uses this copy to start the kit
+	ID       = "id" // of the initrd's files
 	BIOSiPXE = "undionly.kpxe"
 	UEFIiPXE = "snponly.efi"
 	Versions = "versions.txt" // of the packages that it came from
 )
 
-var files = []string{BIOSiPXE, UEFIiPXE, Kernel, Initrd, Agent, Versions}
+var files = []string{BIOSiPXE, UEFIiPXE, Kernel, Initrd, ID, Versions}
 
 const (
 	// revision changes whenever the same packages would give a different kit.
-	revision = "1"
+	revision = "2"
 	cacheAge = 7 * 24 * time.Hour
 )
 
@@ -85,9 +89,41 @@ func Build(ctx context.Context, dir string, opts Options) error {
 	return err
 }
 
+// complete returns the files of a kit.
+func complete(base fs.FS, agent []byte) (map[string][]byte, error) {
+	kit, packed := map[string][]byte{}, initrd.Files{initrd.Agent: agent}
+	if err := fs.WalkDir(base, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		if inner, ok := strings.CutPrefix(name, initrdDir+"/"); ok {
+			packed[inner], err = fs.ReadFile(base, name)
+		} else {
+			kit[name], err = fs.ReadFile(base, name)
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	kit[ID] = []byte(packed.Seal())
+	// This is for the agent. Modules and firmware stay compressed, and a node unpacks only those that it needs.
+	var archive bytes.Buffer
+	encoder, err := zstd.NewWriter(&archive, zstd.WithEncoderLevel(zstd.SpeedBetterCompression))
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(packed.WriteCPIO(encoder), encoder.Close())
+	kit[Initrd] = archive.Bytes()
+	return kit, err
+}
+
 // install writes every file before it replaces any, so that a full disk cannot
 // leave a kernel with another's modules.
 func install(dir string, base fs.FS, agent []byte) error {
+	kit, err := complete(base, agent)
+	if err != nil {
+		return err
+	}
 	var written []*renameio.PendingFile
 	for _, name := range files {
 		f, err := renameio.NewPendingFile(filepath.Join(dir, name), renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
@@ -95,19 +131,11 @@ func install(dir string, base fs.FS, agent []byte) error {
 			return err
 		}
 		defer func() { _ = f.Cleanup() }()
-		if name == Agent {
-			_, err = f.Write(agent)
-		} else {
-			err = copyFile(f, base, name)
+		if len(kit[name]) == 0 {
+			return fmt.Errorf("%w: it has no %s", zip.ErrFormat, name)
 		}
-		if err != nil {
+		if _, err := f.Write(kit[name]); err != nil {
 			return err
-		}
-		if name == Initrd {
-			// The kernel unpacks one cpio archive after another.
-			if err := writeCPIO(f, agentRecords(agent)); err != nil {
-				return err
-			}
 		}
 		written = append(written, f)
 	}
@@ -117,15 +145,6 @@ func install(dir string, base fs.FS, agent []byte) error {
 		}
 	}
 	return nil
-}
-
-func copyFile(w io.Writer, from fs.FS, name string) error {
-	f, err := from.Open(name)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(w, f)
-	return errors.Join(err, f.Close())
 }
 
 // Check reports whether dir holds a complete kit.

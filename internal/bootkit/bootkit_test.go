@@ -16,6 +16,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 )
 
 func must(t *testing.T, err error) {
@@ -53,41 +55,48 @@ func program(t *testing.T, machine elf.Machine, segment elf.ProgType) string {
 }
 
 func TestInstall(t *testing.T) {
-	var initrd bytes.Buffer
-	must(t, writeCPIO(&initrd, contents{"lib/a/odd": []byte("odd"), "lib/b": nil}.records()))
-	base := mapFS(map[string]string{Kernel: "k", Initrd: initrd.String(), BIOSiPXE: "b", UEFIiPXE: "u", Versions: "v"})
+	base := mapFS(map[string]string{Kernel: "k", initrdDir + "/lib/a/odd": "odd", initrdDir + "/lib/b": "", BIOSiPXE: "b", UEFIiPXE: "u", Versions: "v"})
 	dir := t.TempDir()
 	wantError(t, Check(dir), "run `deployer kit build`")
 	must(t, install(dir, base, []byte("agent")))
 	must(t, Check(dir))
 
-	written, err := os.ReadFile(filepath.Join(dir, Initrd))
-	must(t, err)
-	if initrd.Len()%4 != 0 {
-		t.Error("the kernel would not find the second archive, which is not aligned")
-	}
-	var listing []string
-	for _, archive := range [][]byte{written[:initrd.Len()], written[initrd.Len():]} {
-		cmd := exec.Command("cpio", "--list", "--verbose")
-		cmd.Stdin = bytes.NewReader(archive)
+	shell := func(dir, script string, stdin io.Reader) string {
+		cmd := exec.Command("sh", "-ec", script)
+		cmd.Dir, cmd.Stdin = dir, stdin
 		out, err := cmd.Output()
 		must(t, err)
-		for line := range strings.Lines(string(out)) {
-			fields := strings.Fields(line)
-			listing = append(listing, fields[0]+" "+fields[len(fields)-1])
-		}
+		return string(out)
 	}
-	if diff := cmp.Diff([]string{
-		"drwxr-xr-x lib", "drwxr-xr-x lib/a", "-rw-r--r-- lib/a/odd", "-rw-r--r-- lib/b",
-		"drwxr-xr-x dev", "crw------- dev/console", "drwxr-xr-x mnt", "dr-xr-xr-x proc",
-		"drwxr-xr-x run", "dr-xr-xr-x sys", "drwxrwxrwt tmp", "-rwxr-xr-x init",
-	}, listing); diff != "" {
+	listing := shell(dir, "mkdir root; zstd -dc <initrd | cpio -i --quiet -D root -f dev/console; cd root; find * -printf '%M %p\\n' | sort -k2; sha256sum --quiet -c sums", nil)
+	if diff := cmp.Diff(`drwxr-xr-x dev
+-rwxr-xr-x init
+drwxr-xr-x lib
+drwxr-xr-x lib/a
+-rw-r--r-- lib/a/odd
+-rw-r--r-- lib/b
+dr-xr-xr-x proc
+-rw-r--r-- sums
+dr-xr-xr-x sys
+drwxrwxrwt tmp
+`, listing); diff != "" {
 		t.Error(diff)
 	}
 
+	// The copy that an agent makes of itself is accepted, until any of it changes.
+	var archive bytes.Buffer
+	must(t, initrd.Archive(&archive, os.DirFS(filepath.Join(dir, "root"))))
+	id, copied := shell(dir, "rm -r root; cat id", nil), t.TempDir()
+	shell(copied, "tar -x; test -x init", &archive)
+	_, err := initrd.Read(os.DirFS(copied), id)
+	must(t, err)
+	shell(copied, "echo >lib/b", nil)
+	_, err = initrd.Read(os.DirFS(copied), id)
+	wantError(t, err, "not the server's present one")
+
 	base[Kernel].Data = []byte("new")
-	delete(base, Initrd)
-	wantError(t, install(dir, base, nil), Initrd)
+	delete(base, Versions)
+	wantError(t, install(dir, base, nil), Versions)
 	kernel, err := os.ReadFile(filepath.Join(dir, Kernel))
 	must(t, err)
 	if left, _ := os.ReadDir(dir); string(kernel) != "k" || len(left) != len(files) {
@@ -140,11 +149,11 @@ kernel/drivers/scsi/stex.ko.xz:
 }
 
 func TestFirmwareStatesItsSize(t *testing.T) {
-	initrd := contents{}
-	must(t, compressFirmware(initrd, mapFS(map[string]string{"tigon/tg3.bin": "tiny", "wifi.bin": "x"}), []string{"tigon/*.bin", "unpackaged.bin"}))
+	files := initrd.Files{}
+	must(t, compressFirmware(files, mapFS(map[string]string{"tigon/tg3.bin": "tiny", "wifi.bin": "x"}), []string{"tigon/*.bin", "unpackaged.bin"}))
 	var header zstd.Header
-	must(t, header.Decode(initrd["lib/firmware/tigon/tg3.bin.zst"]))
-	if len(initrd) != 1 || !header.HasFCS || header.FrameContentSize != 4 {
-		t.Errorf("%d files, with the header %+v", len(initrd), header)
+	must(t, header.Decode(files["lib/firmware/tigon/tg3.bin.zst"]))
+	if len(files) != 1 || !header.HasFCS || header.FrameContentSize != 4 {
+		t.Errorf("%d files, with the header %+v", len(files), header)
 	}
 }

@@ -3,6 +3,8 @@ package bootkit
 import (
 	"context"
 	"slices"
+
+	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 )
 
 // grubPrefix is where GRUB finds grub.cfg: the second partition of the disk that it was loaded from.
@@ -15,15 +17,15 @@ var grubModules = []string{
 }
 
 // addGRUB adds the boot loaders that the agent writes to a node's disk.
-func (u unpacked) addGRUB(ctx context.Context, initrd contents) (err error) {
-	if initrd["grub/boot.img"], err = u.read("usr/lib/grub/i386-pc/boot.img"); err != nil {
+func (u unpacked) addGRUB(ctx context.Context, files initrd.Files) (err error) {
+	if files["grub/boot.img"], err = u.read("usr/lib/grub/i386-pc/boot.img"); err != nil {
 		return err
 	}
 	// grub-mkimage itself refuses a core.img that is too large for a BIOS to load.
-	if initrd["grub/core.img"], err = u.grubImage(ctx, "i386-pc", "biosdisk"); err != nil {
+	if files["grub/core.img"], err = u.grubImage(ctx, "i386-pc", "biosdisk"); err != nil {
 		return err
 	}
-	initrd["grub/BOOTX64.EFI"], err = u.grubImage(ctx, "x86_64-efi", "efi_gop", "efi_uga")
+	files["grub/BOOTX64.EFI"], err = u.grubImage(ctx, "x86_64-efi", "efi_gop", "efi_uga")
 	return err
 }
 

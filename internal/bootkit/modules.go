@@ -8,13 +8,15 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 )
 
 const modulesDir = "usr/lib/modules"
 
 // addModules adds the drivers, all that they need, and an index of just those.
 // It returns where the modules are on this host.
-func (u unpacked) addModules(ctx context.Context, initrd contents, version string) ([]string, error) {
+func (u unpacked) addModules(ctx context.Context, files initrd.Files, version string) ([]string, error) {
 	dir := u.path(path.Join(modulesDir, version))
 	depmod := func() error {
 		_, err := u.tool(ctx, "usr/sbin/depmod", "--basedir", u.path("usr"), "--moduledir", "/lib/modules", "--config", os.DevNull, version)
@@ -40,7 +42,7 @@ func (u unpacked) addModules(ctx context.Context, initrd contents, version strin
 		return nil, err
 	}
 	for _, file := range append(chosen, "modules.alias", "modules.builtin", "modules.dep", "modules.softdep") {
-		if initrd[path.Join("lib/modules", version, file)], err = os.ReadFile(path.Join(dir, file)); err != nil {
+		if files[path.Join("lib/modules", version, file)], err = os.ReadFile(path.Join(dir, file)); err != nil {
 			return nil, err
 		}
 	}

@@ -28,7 +28,6 @@ type run struct {
 	ready  atomic.Int64
 	cancel context.CancelCauseFunc
 	done   chan struct{}
-	kit    func() ([]byte, error) // read once, for all the nodes that need it
 }
 
 // Deploy starts a deployment, which goes on whatever becomes of its caller, and returns its ID.
@@ -161,7 +160,6 @@ func (m *Manager) launch(d state.Deployment, image *images.Manifest) error {
 		return err
 	}
 	r := &run{m: m, Deployment: d, image: image, nodes: map[string]*target{}, done: make(chan struct{})}
-	r.kit = sync.OnceValues(func() ([]byte, error) { return packKit(m.Site.KitDir) })
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancelCause(m.ctx)
 	for _, t := range targets {

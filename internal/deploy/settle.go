@@ -71,7 +71,7 @@ func (c *cleaning) preload(boot *hub.Boot, plan DiskPlan) error {
 	if install.RootSize, err = imaging.RootSize(image, plan.System.Size, c.node.RootSize); err != nil {
 		return err
 	}
-	if _, err := boot.Run(m.ctx, hub.Job{Task: agentapi.Task{Install: install}, Image: image, Stall: m.Site.Timeouts.Stall}); err != nil {
+	if _, err := boot.Run(m.ctx, hub.Job{Task: agentapi.Task{Install: install}, Image: image, Group: "preload", Stall: m.Site.Timeouts.Stall}); err != nil {
 		return err
 	}
 	return m.DB.UpdateNode(c.node.Name, func(r *state.Node) { r.Image = image.Digest })

@@ -140,6 +140,9 @@ func (t *target) write(ctx context.Context, boot *hub.Boot, plan DiskPlan, rootS
 		install.Wipe = append(install.Wipe, d.Name)
 	}
 	job := hub.Job{Task: agentapi.Task{Install: install}, Image: t.image, Sent: new(atomic.Int64), Stall: t.m.Site.Timeouts.Stall, Progress: t.progress}
+	if len(t.nodes) > 1 || t.Holder == state.SiteSystem { // which is deployed node by node
+		job.Group = fmt.Sprint(t.Holder)
+	}
 	// From the first byte on, the node is this holder's.
 	if err := t.m.DB.UpdateNode(t.Node, func(r *state.Node) {
 		install.Previous = r.Image

@@ -2,14 +2,15 @@ package deploy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/deployer-hpc/deployer/internal/bootkit"
+	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 	"github.com/deployer-hpc/deployer/internal/hub"
+	"github.com/deployer-hpc/deployer/internal/imaging"
 	"github.com/deployer-hpc/deployer/internal/remote"
 	"github.com/deployer-hpc/deployer/internal/state"
 	"github.com/deployer-hpc/deployer/internal/system"
@@ -34,12 +35,16 @@ func (t *target) reach(ctx context.Context, record state.Node) (*hub.Boot, error
 	return t.m.reachAgent(ctx, t.node, t.begin)
 }
 
+// WarmCommand unpacks the disk's copy of the boot kit in memory, and has its agent start it.
+const WarmCommand = "mkdir -p " + system.KitDir + " && mount -t tmpfs kit " + system.KitDir + " && cd " + system.KitDir +
+	" && tar -xmf /dev/disk/by-partlabel/" + imaging.KitLabel + " && ./" + initrd.Agent + " kexec"
+
 // warmBoot has the holder's own system start the boot kit by kexec. Such an
 // agent has that holder's rights: it is never asked to erase the node.
 func (t *target) warmBoot(ctx context.Context, host remote.Host, mac string) (_ *hub.Boot, err error) {
 	m := t.m
 	t.begin(state.Warmboot, "starting the boot kit from the running system")
-	kit, err := t.kit()
+	kit, err := os.ReadFile(filepath.Join(m.Site.KitDir, bootkit.ID))
 	if err != nil {
 		return nil, err
 	}
@@ -50,11 +55,9 @@ func (t *target) warmBoot(ctx context.Context, host remote.Host, mac string) (_ 
 		}
 	}()
 	err = within(ctx, m.Site.Timeouts.Agent, "the agent did not call within %s", func(ctx context.Context) error {
-		if _, err := m.Systems.Run(ctx, host, unpackCommand, kit); err != nil {
-			return err
-		}
 		// The token goes by standard input, where no process list shows it.
-		if _, err := m.Systems.Run(ctx, host, system.KitDir+"/"+bootkit.Agent+" kexec", []byte(strings.Join(append(cmdline, "BOOTIF="+mac), " "))); err != nil {
+		input := fmt.Appendf(nil, "%s\n%s BOOTIF=%s", kit, strings.Join(cmdline, " "), mac)
+		if _, err := m.Systems.Run(ctx, host, WarmCommand, input); err != nil {
 			return err
 		}
 		return boot.AwaitAgent(ctx)
@@ -63,18 +66,4 @@ func (t *target) warmBoot(ctx context.Context, host remote.Host, mac string) (_ 
 		return nil, err
 	}
 	return boot, m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Boot = boot.ID })
-}
-
-// packKit returns the part of the boot kit that a running system needs, as an archive.
-func packKit(dir string) ([]byte, error) {
-	var files []system.File
-	var errs []error
-	for _, name := range []string{bootkit.Kernel, bootkit.Initrd, bootkit.Agent} {
-		content, err := os.ReadFile(filepath.Join(dir, name))
-		files, errs = append(files, system.File{Path: system.KitDir + "/" + name, Mode: 0o700, Content: string(content)}), append(errs, err)
-	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, fmt.Errorf("the boot kit: %w", err)
-	}
-	return pack(files)
 }

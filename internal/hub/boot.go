@@ -13,6 +13,7 @@ import (
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/notify"
+	"github.com/deployer-hpc/deployer/internal/swarm"
 	"github.com/deployer-hpc/deployer/pxe"
 )
 
@@ -27,6 +28,7 @@ var (
 // Boot is one start of the boot kit on a node, from the offer to the agent's last task.
 type Boot struct {
 	ID    string
+	hub   *Hub
 	node  string
 	token string
 	warm  bool // it is started by kexec, and is not offered to firmware
@@ -132,13 +134,19 @@ type Job struct {
 	Task     agentapi.Task
 	Image    *images.Manifest      // the only one that the agent may fetch, and only meanwhile
 	Previous *images.Manifest      // of which the agent may read the manifest
+	Group    string                // if set, the nodes that are writing Image for this group feed each other
 	Sent     *atomic.Int64         // counts the bytes of Image that it is sent
 	Stall    time.Duration         // how long the agent may go without progress
 	Progress func(agentapi.Report) // optional
+
+	member *swarm.Member
 }
 
 // Run has the agent carry out a job. However it returns, the agent is told to stop.
 func (b *Boot) Run(ctx context.Context, job Job) (agentapi.Report, error) {
+	if job.Image != nil {
+		defer b.hub.join(b.node, &job)()
+	}
 	b.assign(job)
 	defer b.assign(Job{})
 	stalled := fmt.Errorf("the agent made no progress for %s", job.Stall)

@@ -1,54 +1,73 @@
 package hub
 
 import (
-	"errors"
+	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
-	"strconv"
 
 	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/swarm"
 )
 
-// serveChunks takes positions in the task's manifest rather than digests, so no other image can be asked for.
-func (h *Hub) serveChunks(b *Boot, w http.ResponseWriter, r *http.Request) error {
-	query := r.URL.Query()
-	job, err := b.imageJob(query.Get("task"))
+// swarmKey says which nodes feed each other.
+type swarmKey struct {
+	image, group string
+	network      *site.Network
+}
+
+// join puts a node in the swarm of its job, and gives the agent the means to take part.
+func (h *Hub) join(name string, job *Job) (leave func()) {
+	n, _ := h.site.Node(name)
+	if job.Group == "" {
+		job.member = swarm.NewTracker(h.store, job.Image).Join(n.IP, "")
+		return func() {}
+	}
+	key := swarmKey{job.Image.Digest, job.Group, n.Network}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.swarms[key] == nil {
+		h.swarms[key] = swarm.NewTracker(h.store, job.Image)
+	}
+	job.member, job.Task.Install.SwarmKey = h.swarms[key].Join(n.IP, n.Switch()), h.swarms[key].Key
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if job.member.Leave() {
+			delete(h.swarms, key)
+		}
+	}
+}
+
+// imageRequest reads a message that belongs to the node's current task, which has an image.
+func imageRequest[T any](b *Boot, r *http.Request) (job Job, message T, err error) {
+	if job, err = b.imageJob(r.URL.Query().Get("task")); err == nil {
+		err = fault.Invalid.Wrap(json.NewDecoder(r.Body).Decode(&message))
+	}
+	return job, message, err
+}
+
+func serveNeighbours(b *Boot, w http.ResponseWriter, r *http.Request) error {
+	job, hello, err := imageRequest[swarm.Hello](b, r)
 	if err != nil {
 		return err
 	}
-	first, _ := strconv.Atoi(query.Get("first"))
-	count, _ := strconv.Atoi(query.Get("count"))
-	if first < 0 || count < 1 || count > len(job.Image.Chunks)-first {
-		return fault.NotFound.Errorf("the image has no such chunks")
-	}
-	chunks := job.Image.Chunks[first : first+count]
-	var size int64
-	for _, c := range chunks {
-		size += c.Stored.Size
-	}
-	if job.Sent != nil {
-		job.Sent.Add(size)
-	}
-	w.Header().Set("Content-Type", "application/zstd")
-	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
+	return json.NewEncoder(w).Encode(job.member.Neighbours(hello))
+}
 
-	buf := buffers.Get().(*[]byte)
-	defer buffers.Put(buf)
-	conn := r.Context().Value(connKey{}).(*batchConn)
-	for _, c := range chunks {
-		*buf = slices.Grow((*buf)[:0], int(c.Stored.Size))[:c.Stored.Size]
-		if err := h.store.ReadChunk(c.ID, *buf); err != nil {
-			// The answer may have begun, so the node is told through its boot.
-			b.fail(fmt.Errorf("%w: %w", ErrStore, err))
-			panic(http.ErrAbortHandler)
+func serveChunks(b *Boot, w http.ResponseWriter, r *http.Request) error {
+	job, want, err := imageRequest[swarm.Want](b, r)
+	if err != nil {
+		return err
+	}
+	if err := job.member.Serve(w, r, want, func(size int64) {
+		if job.Sent != nil {
+			job.Sent.Add(size)
 		}
-		if conn.batched(func() error {
-			_, err := w.Write(*buf)
-			return errors.Join(err, http.NewResponseController(w).Flush())
-		}) != nil {
-			break // the agent has gone, or will ask again
-		}
+	}); err != nil {
+		// The answer may have begun, so the node is told through its boot.
+		b.fail(fmt.Errorf("%w: %w", ErrStore, err))
+		panic(http.ErrAbortHandler)
 	}
 	return nil
 }

@@ -5,24 +5,34 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"errors"
+	"net"
 	"net/http"
 	"time"
 
+	"github.com/klauspost/compress/gzhttp"
+
 	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/bulk"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/pki"
 )
 
 const maxMessage = 1 << 20
 
-// Handler serves agents. It needs Listen and ConnContext.
+// Listen returns the listener for Handler.
+func (h *Hub) Listen(address string) (net.Listener, error) {
+	return bulk.Listen(address, h.authority.ServerConfig())
+}
+
+// Handler serves agents. It needs Listen and bulk.ConnContext.
 func (h *Hub) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+agentapi.PathEnrol, handler(h.enrol))
 	mux.Handle("GET "+agentapi.PathTask, h.certified(serveTask))
 	mux.Handle("POST "+agentapi.PathReport, h.certified(takeReport))
-	mux.Handle("GET "+agentapi.PathManifest, h.certified(serveManifest))
-	mux.Handle("GET "+agentapi.PathChunks, h.certified(h.serveChunks))
+	mux.Handle("GET "+agentapi.PathManifest, gzhttp.GzipHandler(h.certified(serveManifest)))
+	mux.Handle("POST "+agentapi.PathChunks, h.certified(serveChunks))
+	mux.Handle("POST "+agentapi.PathNeighbours, h.certified(serveNeighbours))
 	return http.MaxBytesHandler(mux, maxMessage)
 }
 
@@ -127,5 +137,6 @@ func serveManifest(b *Boot, w http.ResponseWriter, r *http.Request) error {
 	if r.URL.Query().Has("previous") {
 		job.Image = job.Previous
 	}
+	w.Header().Set("Content-Type", "application/json")
 	return json.NewEncoder(w).Encode(job.Image)
 }

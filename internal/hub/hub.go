@@ -12,6 +12,7 @@ import (
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/pki"
 	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/swarm"
 	"github.com/deployer-hpc/deployer/pxe"
 )
 
@@ -25,21 +26,25 @@ type Hub struct {
 	mu      sync.Mutex
 	boots   map[string]*Boot // by node
 	byToken map[string]*Boot
+	swarms  map[swarmKey]*swarm.Tracker
 }
 
 // New returns a Hub that expects no node. servers says where the agents of each network reach it.
 func New(s *site.Site, authority *pki.Authority, store *images.Store, servers map[*site.Network]netip.AddrPort) *Hub {
-	return &Hub{site: s, authority: authority, store: store, servers: servers, boots: map[string]*Boot{}, byToken: map[string]*Boot{}}
+	return &Hub{
+		site: s, authority: authority, store: store, servers: servers,
+		boots: map[string]*Boot{}, byToken: map[string]*Boot{}, swarms: map[swarmKey]*swarm.Tracker{},
+	}
 }
 
 // Expect offers the boot kit to a node, which must be off: whatever runs there could take the token.
 func (h *Hub) Expect(node string) *Boot {
-	return h.replace(node, &Boot{ID: rand.Text(), node: node, token: rand.Text()})
+	return h.replace(node, &Boot{hub: h, ID: rand.Text(), node: node, token: rand.Text()})
 }
 
 // ExpectWarm is for a node whose own system will start the boot kit, with the command line that it returns.
 func (h *Hub) ExpectWarm(n *site.Node) (*Boot, []string) {
-	b := h.replace(n.Name, &Boot{ID: rand.Text(), node: n.Name, token: rand.Text(), warm: true})
+	b := h.replace(n.Name, &Boot{hub: h, ID: rand.Text(), node: n.Name, token: rand.Text(), warm: true})
 	return b, h.cmdline(n, b)
 }
 
@@ -56,7 +61,7 @@ func (h *Hub) cmdline(n *site.Node, b *Boot) []string {
 
 // Resume accepts again the certificate of a boot from before the server restarted.
 func (h *Hub) Resume(node, id string) {
-	h.replace(node, &Boot{ID: id, node: node, enrolled: true})
+	h.replace(node, &Boot{hub: h, ID: id, node: node, enrolled: true})
 }
 
 // End voids the token and certificate of a node's boot. From now on the node boots its disk.

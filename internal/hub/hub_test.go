@@ -20,9 +20,11 @@ import (
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/images/imagetest"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/bulk"
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/pki"
 	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/swarm"
 )
 
 func must[T any](value T, err error) T {
@@ -69,7 +71,7 @@ nodes "n[1-2]" {
 	f.Hub = hub.New(f.site, authority, store, map[*site.Network]netip.AddrPort{f.site.Networks[0]: netip.MustParseAddrPort("192.0.2.1:1")})
 	server := httptest.NewUnstartedServer(f.Handler())
 	_ = server.Listener.Close()
-	server.Listener, server.Config.ConnContext = must(f.Listen("127.0.0.1:0")), hub.ConnContext
+	server.Listener, server.Config.ConnContext = must(f.Listen("127.0.0.1:0")), bulk.ConnContext
 	server.Start()
 	t.Cleanup(server.Close)
 	f.url = "https://" + server.Listener.Addr().String()
@@ -103,7 +105,10 @@ func (f *fixture) enrol(token string, key ed25519.PrivateKey) *http.Client {
 }
 
 func (f *fixture) get(c *http.Client, path string) (int, []byte) {
-	resp := must(c.Get(f.url + path))
+	return read(must(c.Get(f.url + path)))
+}
+
+func read(resp *http.Response) (int, []byte) {
 	defer resp.Body.Close()
 	return resp.StatusCode, must(io.ReadAll(resp.Body))
 }
@@ -159,16 +164,22 @@ func TestChunksGoOnlyToTheNodeThatIsWritingThem(t *testing.T) {
 	if _, body := f.get(writer, agentapi.PathTask); json.Unmarshal(body, &task) != nil {
 		t.Fatalf("task: %s", body)
 	}
-	chunk := agentapi.PathChunks + "?first=0&count=1&task=" + task.ID
-	_, stored := f.get(writer, chunk)
-	if _, err := f.image.Chunks[0].Decode(stored, make([]byte, images.MaxChunkSize)); err != nil {
+	post := func(c *http.Client, path string) (int, []byte) {
+		want := must(json.Marshal(swarm.Want{Chunks: []byte{1, 0, 0, 0, 0, 0, 0, 0}, Starved: true}))
+		return read(must(c.Post(f.url+path+"?task="+task.ID, "", bytes.NewReader(want))))
+	}
+	_, stored := post(writer, agentapi.PathChunks)
+	if _, err := f.image.Chunks[0].Verify(stored); err != nil {
 		t.Error(err)
 	}
 	refused := func(who string, c *http.Client) {
-		for _, path := range []string{chunk, agentapi.PathManifest + "?task=" + task.ID} {
-			if status, _ := f.get(c, path); status == http.StatusOK {
+		for _, path := range []string{agentapi.PathChunks, agentapi.PathNeighbours} {
+			if status, _ := post(c, path); status == http.StatusOK {
 				t.Errorf("%s got %s", who, path)
 			}
+		}
+		if status, _ := f.get(c, agentapi.PathManifest+"?task="+task.ID); status == http.StatusOK {
+			t.Errorf("%s got the manifest", who)
 		}
 	}
 	refused("another node", other)

@@ -37,15 +37,15 @@ func grubQuote(s string) string {
 	return "'" + strings.NewReplacer(`'`, `'\''`, `"`, "").Replace(s) + "'"
 }
 
-// InstallGRUB makes the disk boot under both BIOS and UEFI. grub holds the boot
-// kit's boot.img, core.img and BOOTX64.EFI, which all read grub/grub.cfg on the ESP.
-func (d *Disk) InstallGRUB(grub fs.FS, entry BootEntry) error {
+// InstallGRUB makes the disk boot under both BIOS and UEFI. The boot kit's
+// grub/ holds boot.img, core.img and BOOTX64.EFI, which all read grub/grub.cfg on the ESP.
+func (d *Disk) InstallGRUB(kit fs.FS, entry BootEntry) error {
 	var config bytes.Buffer
 	tmpl := template.Must(template.New("").Funcs(template.FuncMap{"quote": grubQuote}).Parse(grubConfig))
 	if err := tmpl.Execute(&config, entry); err != nil {
 		return err
 	}
-	efi, err := fs.ReadFile(grub, "BOOTX64.EFI")
+	efi, err := fs.ReadFile(kit, "grub/BOOTX64.EFI")
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (d *Disk) InstallGRUB(grub fs.FS, entry BootEntry) error {
 		return fmt.Errorf("%s: EFI partition: %w", d.name, err)
 	}
 	if d.sector == 512 { // a BIOS boots no other kind
-		if err := d.installBIOS(grub); err != nil {
+		if err := d.installBIOS(kit); err != nil {
 			return err
 		}
 	}
@@ -61,18 +61,18 @@ func (d *Disk) InstallGRUB(grub fs.FS, entry BootEntry) error {
 }
 
 // installBIOS does what grub-bios-setup does. The offsets are those of GRUB's include/grub/i386/pc/boot.h.
-func (d *Disk) installBIOS(grub fs.FS) error {
+func (d *Disk) installBIOS(kit fs.FS) error {
 	const (
 		kernelSector = 0x5c  // in boot.img: where core.img starts
 		driveCheck   = 0x66  // in boot.img: a jump over the fix for a BIOS that passes the wrong drive
 		codeSize     = 440   // the disk signature and partition table follow
 		blockList    = 0x1f4 // in core.img's first sector: where its others start
 	)
-	boot, err := fs.ReadFile(grub, "boot.img")
+	boot, err := fs.ReadFile(kit, "grub/boot.img")
 	if err != nil {
 		return err
 	}
-	core, err := fs.ReadFile(grub, "core.img")
+	core, err := fs.ReadFile(kit, "grub/core.img")
 	if err != nil {
 		return err
 	}

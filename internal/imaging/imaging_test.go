@@ -16,6 +16,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/bits-and-blooms/bitset"
 	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
@@ -60,16 +61,24 @@ type stored struct {
 	damage   int // the chunk to spoil, counted from 1
 }
 
-func (s stored) Fetch(_ context.Context, first, count int, buf *bytes.Buffer) error {
-	for i, c := range s.manifest.Chunks[first : first+count] {
+// Fetch goes backwards, since no order is promised.
+func (s stored) Fetch(_ context.Context, missing *bitset.BitSet, put func([]images.Verified) error) error {
+	for _, number := range slices.Backward(missing.AppendTo(nil)) {
+		c := s.manifest.Chunks[number]
 		data := make([]byte, c.Stored.Size)
 		if err := s.store.ReadChunk(c.ID, data); err != nil {
 			return err
 		}
-		if first+i+1 == s.damage {
+		if int(number)+1 == s.damage {
 			data[len(data)/2] ^= 1
 		}
-		buf.Write(data)
+		chunk, err := c.Verify(data)
+		if err == nil {
+			err = put([]images.Verified{chunk})
+		}
+		if err != nil {
+			return err
+		}
 		s.fetched.Add(c.Stored.Size)
 	}
 	return nil
@@ -125,7 +134,7 @@ func (d disk) verify(t rapid.TB, archive []byte) {
 			}
 		}
 	}))
-	if out := run(t, nil, "e2fsck", "-fn", d.dev.Path()+"p3"); strings.Contains(out, "?") {
+	if out := run(t, nil, "e2fsck", "-fn", d.dev.Path()+"p4"); strings.Contains(out, "?") {
 		t.Fatalf("e2fsck would change something:\n%s", out)
 	}
 }
@@ -134,7 +143,7 @@ func TestAnyTreeOnAnySizeOfDisk(t *testing.T) {
 	dir := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		archive := imagetest.System(t, imagetest.Files().Draw(t, "files")...)
-		size := rapid.Int64Range(700, 300_000).Draw(t, "MiB") * mib
+		size := rapid.Int64Range(830, 300_000).Draw(t, "MiB") * mib
 		d := newDisk(t, size, rapid.SampledFrom([]uint32{512, 4096}).Draw(t, "sector"))
 		defer d.close()
 		_, err := d.write(t, store(t, dir, archive), size)
@@ -159,7 +168,7 @@ func TestALargeTreeOnADiskFullOfNoise(t *testing.T) {
 		files = append(files, imagetest.Regular(fmt.Sprintf("many/%d/%d", i%4, i), nil))
 	}
 	archive := imagetest.System(t, files...)
-	d := newDisk(t, 1200*mib, 512)
+	d := newDisk(t, 1330*mib, 512)
 	defer d.close()
 	noise := imagetest.Noise(3, mib)
 	for at := int64(0); at < d.size; at += mib {
@@ -248,7 +257,7 @@ func TestFilesThatChangeOrderAreStillRight(t *testing.T) {
 
 func TestTheDiskIsWholeAndItsIdentifiersAreFresh(t *testing.T) {
 	s := store(t, t.TempDir(), imagetest.System(t))
-	grub := fstest.MapFS{"boot.img": {Data: make([]byte, 512)}, "core.img": {Data: make([]byte, 9000)}, "BOOTX64.EFI": {Data: []byte("efi")}}
+	grub := fstest.MapFS{"grub/boot.img": {Data: make([]byte, 512)}, "grub/core.img": {Data: make([]byte, 9000)}, "grub/BOOTX64.EFI": {Data: []byte("efi")}}
 	for _, sector := range []uint32{512, 4096} {
 		d := newDisk(t, 100<<30, sector)
 		defer d.close()
@@ -264,7 +273,7 @@ func TestTheDiskIsWholeAndItsIdentifiersAreFresh(t *testing.T) {
 				}
 				return nil
 			}))
-			for _, dev := range []string{d.dev.Path(), d.dev.Path() + "p3"} {
+			for _, dev := range []string{d.dev.Path(), d.dev.Path() + "p4"} {
 				id := run(t, nil, "blkid", "-p", "-o", "value", "-s", "UUID", "-s", "PTUUID", dev)
 				if seen[id] || id == "" {
 					t.Errorf("%s: identifier %q is not new", dev, id)

@@ -16,14 +16,15 @@ import (
 const (
 	mib             = 1 << 20
 	defaultRootSize = 64 << 30
-	rootNumber      = 3
+	rootNumber      = 4
 )
 
 var (
 	biosBootRegion = region{1 * mib, 1 * mib}
 	// FAT32 needs 65,525 clusters, which takes over 256 MiB with 4096-byte sectors.
 	espRegion = region{2 * mib, 300 * mib}
-	rootStart = espRegion.start + espRegion.size
+	kitRegion = region{espRegion.start + espRegion.size, 128 * mib}
+	rootStart = kitRegion.start + kitRegion.size
 )
 
 // RootSize returns the size of the root partition for an image on a disk:
@@ -78,7 +79,7 @@ func (d *Disk) Wipe() error {
 
 // writeTable writes a GPT with new identifiers. When it returns, nothing on the disk boots.
 func (d *Disk) writeTable(root region) error {
-	regions := []region{biosBootRegion, espRegion, root}
+	regions := []region{biosBootRegion, espRegion, kitRegion, root}
 	if !slices.Equal(d.partitions(), regions) {
 		if err := d.Wipe(); err != nil {
 			return err
@@ -88,7 +89,7 @@ func (d *Disk) writeTable(root region) error {
 	for i, kind := range []struct {
 		name string
 		gpt.Type
-	}{{"bios-boot", gpt.BIOSBoot}, {"esp", gpt.EFISystemPartition}, {"root", gpt.LinuxFilesystem}} {
+	}{{"bios-boot", gpt.BIOSBoot}, {"esp", gpt.EFISystemPartition}, {KitLabel, linuxReserved}, {"root", gpt.LinuxFilesystem}} {
 		r := regions[i]
 		table.Partitions = append(table.Partitions, &gpt.Partition{
 			Index: i + 1, Name: kind.name, Type: kind.Type,

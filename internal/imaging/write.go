@@ -1,15 +1,16 @@
 package imaging
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/bits-and-blooms/bitset"
 	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -20,8 +21,9 @@ import (
 
 // Source supplies an image's chunks.
 type Source interface {
-	// Fetch appends to buf the stored forms of count of the manifest's chunks, from number first on.
-	Fetch(ctx context.Context, first, count int, buf *bytes.Buffer) error
+	// Fetch calls put until it has had each missing chunk once, in any order and from
+	// any goroutine. A call takes up to BatchSize bytes of content, and keeps none.
+	Fetch(ctx context.Context, missing *bitset.BitSet, put func([]images.Verified) error) error
 }
 
 // Image is what to write.
@@ -31,6 +33,8 @@ type Image struct {
 	Source   Source
 	RootSize int64         // from RootSize
 	Written  *atomic.Int64 // counts bytes as they reach the disk
+	// Kit, if set, writes what the partition KitLabel is to hold.
+	Kit func(io.Writer) error
 }
 
 // Preload partitions the disk and puts the image's chunks in its root partition.
@@ -43,7 +47,12 @@ func (d *Disk) Preload(ctx context.Context, img Image) error {
 	if err := d.writeTable(root.region); err != nil {
 		return err
 	}
-	return root.writeChunks(ctx, img)
+	g, ctx := errgroup.WithContext(ctx)
+	if img.Kit != nil {
+		g.Go(func() error { return partition{d, kitRegion}.fill(img.Kit) })
+	}
+	g.Go(func() error { return root.writeChunks(ctx, img) })
+	return g.Wait()
 }
 
 // Write puts the image on the disk, as a file system of the root partition's
@@ -56,35 +65,19 @@ func (d *Disk) Write(ctx context.Context, img Image) (uuid.UUID, error) {
 	return id, img.Manifest.Layout.Seal(partition{d, region{rootStart, img.RootSize}}, img.RootSize, id, time.Now())
 }
 
-// Workers is how many batches are in flight at once. Each takes up to 6 MiB.
+// Workers is how many batches are unpacked and written at once.
 func Workers() int { return min(max(2*runtime.NumCPU(), 4), 16) }
 
-// batchSize is the most that is fetched with one request, and written with about one. It is the size of a huge page.
-const batchSize = 2 * mib
+// BatchSize is the most that is written with about one request. It is the size of a huge page.
+const BatchSize = 2 * mib
 
-// batch is some consecutive chunks.
-type batch struct {
-	first  int
-	chunks []images.Chunk
-}
-
-// batches covers the chunks that are not placed yet.
-func batches(chunks []images.Chunk, placed []bool) chan batch {
-	all := make(chan batch, len(chunks))
-	defer close(all)
-	for first := 0; first < len(chunks); {
-		if placed[first] {
-			first++
-			continue
-		}
-		end, size := first+1, chunks[first].Size()
-		for ; end < len(chunks) && !placed[end] && size+chunks[end].Size() <= batchSize; end++ {
-			size += chunks[end].Size()
-		}
-		all <- batch{first, chunks[first:end]}
-		first = end
+// hugePages returns memory that goes to the disk in one segment a batch, rather than 512.
+func hugePages(batches int) ([]byte, error) {
+	memory, err := unix.Mmap(-1, 0, batches*BatchSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err == nil {
+		_ = unix.Madvise(memory, unix.MADV_HUGEPAGE)
 	}
-	return all
+	return memory, err
 }
 
 func (p partition) writeChunks(ctx context.Context, img Image) error {
@@ -92,39 +85,32 @@ func (p partition) writeChunks(ctx context.Context, img Image) error {
 	if err != nil {
 		return err
 	}
-	todo := batches(img.Manifest.Chunks, placed)
-	g, ctx := errgroup.WithContext(ctx)
-	for range Workers() {
-		g.Go(func() error {
-			// A huge page goes to the disk as one segment, rather than 512.
-			buf, err := unix.Mmap(-1, 0, batchSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
-			if err != nil {
-				return err
-			}
-			defer unix.Munmap(buf)
-			_ = unix.Madvise(buf, unix.MADV_HUGEPAGE)
-			stored := bytes.NewBuffer(make([]byte, 0, batchSize+batchSize/64))
-			for b := range todo {
-				stored.Reset()
-				if err := cmp.Or(ctx.Err(), img.Source.Fetch(ctx, b.first, len(b.chunks), stored)); err != nil {
-					return err
-				}
-				written, err := p.writeBatch(b.chunks, stored, buf)
-				if err != nil {
-					return err
-				}
-				img.Written.Add(written)
-			}
-			return nil
-		})
+	missing := bitset.New(uint(len(placed)))
+	for number := range placed {
+		missing.SetTo(uint(number), !placed[number])
 	}
-	return g.Wait()
+	memory, err := hugePages(Workers())
+	if err != nil {
+		return err
+	}
+	defer unix.Munmap(memory)
+	buffers := make(chan []byte, Workers())
+	for buf := range slices.Chunk(memory, BatchSize) {
+		buffers <- buf
+	}
+	return img.Source.Fetch(ctx, missing, func(chunks []images.Verified) error {
+		buf := <-buffers
+		defer func() { buffers <- buf }()
+		written, err := p.writeBatch(chunks, buf)
+		img.Written.Add(written)
+		return err
+	})
 }
 
-func (p partition) writeBatch(chunks []images.Chunk, stored *bytes.Buffer, buf []byte) (size int64, _ error) {
+func (p partition) writeBatch(chunks []images.Verified, buf []byte) (size int64, _ error) {
 	var extents []ext4.Extent
 	for _, c := range chunks {
-		if _, err := c.Decode(stored.Next(int(c.Stored.Size)), buf[size:]); err != nil {
+		if _, err := c.Unpack(buf[size:]); err != nil {
 			return 0, err
 		}
 		size += c.Size()

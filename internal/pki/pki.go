@@ -138,6 +138,13 @@ func (a *Authority) ServerConfig() *tls.Config {
 	}
 }
 
+// MutualConfig is for both ends of a connection between holders of the authority's own key.
+func (a *Authority) MutualConfig() *tls.Config {
+	config := PinnedConfig(a.Pin(), tls.Certificate{Certificate: [][]byte{a.cert.Raw}, PrivateKey: a.key})
+	config.ClientAuth, config.SessionTicketsDisabled = tls.RequireAnyClientCert, true
+	return config
+}
+
 // PinnedConfig talks only to the server whose Pin is want.
 func PinnedConfig(want string, certs ...tls.Certificate) *tls.Config {
 	return &tls.Config{

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/bulk"
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/pki"
 	"github.com/deployer-hpc/deployer/internal/site"
@@ -41,7 +42,7 @@ func (s *Server) listenOn(network *site.Network, agents netip.AddrPort) error {
 	if err != nil {
 		return err
 	}
-	s.serveHTTP(listener, s.Hub.Handler(), hub.ConnContext)
+	s.serveHTTP(listener, s.Hub.Handler(), bulk.ConnContext)
 	boot, err := pxe.Listen(pxe.Config{
 		Interface: network.Interface, Addr: agents.Addr(), Subnet: network.Subnet, Gateway: network.Gateway, DNS: network.DNS,
 		HTTPPort: network.BootPort, Files: os.DirFS(s.site.KitDir), Booter: s.Hub.Booter(network), Log: s.log,

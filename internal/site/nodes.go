@@ -123,6 +123,14 @@ func (b nodesBlock) decodeCommon(d *hclfile.Decoder) Node {
 	return n
 }
 
+// Switch tells nodes on different switches apart, by their property "switch".
+func (n *Node) Switch() string {
+	if value, ok := n.Properties["switch"]; ok {
+		return value.GoString()
+	}
+	return ""
+}
+
 func decodeProperties(v hclfile.Value) map[string]cty.Value {
 	properties := map[string]cty.Value{}
 	for _, entry := range v.Map() {

@@ -18,8 +18,8 @@ const (
 	HostFile           = "/etc/deployer/hostfile"   // the ready nodes, as the MPI stack wants them
 	HostsFile          = "/etc/hosts"
 	AuthorizedKeysFile = "/root/.ssh/authorized_keys"
-	NoticeFile         = "/run/deployer-notice"  // the last word on when the reservation ends
-	KitDir             = "/var/tmp/deployer-kit" // where the boot kit is put, just before the system is replaced
+	NoticeFile         = "/run/deployer-notice" // the last word on when the reservation ends
+	KitDir             = "/run/deployer-kit"    // where the boot kit is unpacked, just before the system is replaced
 
 	clusterKeyFile = "/etc/deployer/cluster_key"
 )

@@ -4,14 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"sync"
-	"testing/fstest"
-	"time"
 
-	"github.com/deployer-hpc/deployer/internal/agent"
-	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/ipmi"
 	"github.com/deployer-hpc/deployer/pxe"
 	"github.com/deployer-hpc/deployer/testenv/loop"
@@ -32,20 +27,34 @@ type Node struct {
 	site *Site
 	name string
 	addr netip.Addr
+	Port *Port // nil unless the site has a LinkRate
 
-	mu       sync.Mutex
-	faults   Faults
-	disks    []*loop.Device
-	on       bool
-	powerOns int
-	halt     func()            // stops the agent, if it runs
-	files    map[string]string // of the system, if it runs
+	mu          sync.Mutex
+	faults      Faults
+	disks       []*loop.Device
+	on          bool
+	powerOns    int
+	agentMemory int64
+	halt        func()            // stops the agent, if it runs
+	files       map[string]string // of the system, if it runs
 }
 
 func (n *Node) locked(do func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	do()
+}
+
+// Name returns the node's name.
+func (n *Node) Name() string { return n.name }
+
+// Addr returns the node's address.
+func (n *Node) Addr() netip.Addr { return n.addr }
+
+// AgentMemory returns the most resident memory that an agent process had on the node before it started a system.
+func (n *Node) AgentMemory() (bytes int64) {
+	n.locked(func() { bytes = n.agentMemory })
+	return bytes
 }
 
 // Break replaces the node's faults.
@@ -95,7 +104,8 @@ func (n *Node) On() (on bool) {
 	return on
 }
 
-func (n *Node) cutPower() {
+// CutPower stops the node at once.
+func (n *Node) CutPower() {
 	var halt func()
 	n.locked(func() { halt, n.halt = n.halt, nil })
 	if halt != nil {
@@ -119,13 +129,6 @@ func (n *Node) powerOn(device ipmi.Device) {
 	}
 }
 
-// grub has the sizes of the real files, since nothing boots them.
-var grub = fstest.MapFS{
-	"boot.img":    {Data: make([]byte, 512)},
-	"core.img":    {Data: make([]byte, 200<<10)},
-	"BOOTX64.EFI": {Data: make([]byte, 1<<20)},
-}
-
 // netboot asks the server what firmware would ask it, and starts the agent if that is the answer.
 func (n *Node) netboot() bool {
 	node, _ := n.site.site.Node(n.name)
@@ -140,48 +143,6 @@ func (n *Node) netboot() bool {
 	}
 	n.startAgent(append(offer.Boot.Cmdline, "BOOTIF="+mac.String()))
 	return true
-}
-
-func (n *Node) startAgent(cmdline []string) {
-	params, err := agentapi.ParseCmdline(cmdline)
-	if err != nil {
-		panic(err)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	var wg sync.WaitGroup
-	a := &agent.Agent{Params: params, Machine: machine{n, cancel}, GRUB: grub, Log: n.site.config.Log.With("node", n.name)}
-	wg.Go(func() { _ = a.Run(ctx) })
-	n.locked(func() {
-		n.files = nil
-		n.halt = func() {
-			cancel()
-			wg.Wait()
-		}
-	})
-}
-
-// machine is a node as its agent sees it.
-type machine struct {
-	node     *Node
-	endAgent func()
-}
-
-func (m machine) Disks(context.Context) (names []string, _ error) {
-	for _, d := range m.node.Disks() {
-		names = append(names, d.Name)
-	}
-	return names, nil
-}
-
-func (machine) SetClock(time.Time) error             { return nil }
-func (machine) Load(_, _ *os.File, _ []string) error { return nil }
-
-func (m machine) Start() error {
-	m.endAgent()
-	if !m.node.broken().KexecHangs {
-		m.node.startSystem()
-	}
-	return nil
 }
 
 // bmc is a node as the server switches it.
@@ -200,7 +161,7 @@ func (b bmc) Power(context.Context) (ipmi.State, error) {
 func (b bmc) Off(ctx context.Context) error {
 	_, err := b.Power(ctx)
 	if err == nil {
-		b.node.cutPower()
+		b.node.CutPower()
 	}
 	return err
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/bootkit"
 	"github.com/deployer-hpc/deployer/internal/client"
 	"github.com/deployer-hpc/deployer/internal/deploy"
 	"github.com/deployer-hpc/deployer/internal/server"
@@ -31,7 +30,11 @@ type Config struct {
 	NodeLines string // added to the nodes block
 	SiteLines string // added to the site file
 	Converter []string
-	Log       *slog.Logger
+	// LinkRate, in bits a second, makes each agent a process behind a Port of that
+	// rate, and puts the server behind one too. The program must call Helper.
+	LinkRate int64
+	FullKit  bool // the boot kit has the size of the real one
+	Log      *slog.Logger
 }
 
 // Site is a server and its nodes.
@@ -39,9 +42,11 @@ type Site struct {
 	Client *client.Client
 	Socket string
 	Nodes  []*Node
+	Port   *Port // the server's; nil without a LinkRate
 
 	config Config
-	link   netlink.Link
+	bridge netlink.Link
+	iface  string // the server's
 	addr   netip.Addr
 	site   *site.Site
 	server atomic.Pointer[server.Server]
@@ -61,10 +66,8 @@ func Start(c Config) (_ *Site, err error) {
 			_ = s.Close()
 		}
 	}()
-	s.link = &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: fmt.Sprint("sim", number)}}
-	addr, _ := netlink.ParseAddr(s.addr.String() + "/24")
-	if err := errors.Join(netlink.LinkAdd(s.link), netlink.AddrAdd(s.link, addr), netlink.LinkSetUp(s.link)); err != nil {
-		return nil, fmt.Errorf("make the site's network: %w", err)
+	if err := errors.Join(s.makeNetwork(fmt.Sprint("sim", number)), s.writeKit()); err != nil {
+		return nil, err
 	}
 	if err := s.Configure(c.NodeLines, c.SiteLines); err != nil {
 		return nil, err
@@ -72,6 +75,9 @@ func Start(c Config) (_ *Site, err error) {
 	for _, n := range s.site.Nodes {
 		node := &Node{site: s, name: n.Name, addr: n.IP}
 		s.Nodes = append(s.Nodes, node)
+		if err := s.connect(node); err != nil {
+			return nil, err
+		}
 		if _, err := node.AddDisk(c.DiskSize); err != nil {
 			return nil, err
 		}
@@ -104,8 +110,8 @@ nodes "node-[1-%d]" {
 %s
 }
 %s
-`, s.addr, s.link.Attrs().Name, netip.PrefixFrom(s.addr, 24).Masked(), s.config.Nodes, macs, s.addr.Next(), nodeLines, siteLines)
-	for name, content := range map[string]string{"site.hcl": text, "password": "unused", bootkit.Kernel: "k", bootkit.Initrd: "i", bootkit.Agent: "a"} {
+`, s.addr, s.iface, netip.PrefixFrom(s.addr, 24).Masked(), s.config.Nodes, macs, s.addr.Next(), nodeLines, siteLines)
+	for name, content := range map[string]string{"site.hcl": text, "password": "unused"} {
 		if err := os.WriteFile(filepath.Join(s.config.Dir, name), []byte(content), 0o600); err != nil {
 			return err
 		}
@@ -143,6 +149,9 @@ func (s *Site) StopServer() error {
 	return stop()
 }
 
+// Addr returns the server's address.
+func (s *Site) Addr() netip.Addr { return s.addr }
+
 // Server returns the server that was last started.
 func (s *Site) Server() *server.Server { return s.server.Load() }
 
@@ -156,12 +165,13 @@ func (s *Site) Login(ctx context.Context, user string) (string, error) {
 func (s *Site) Close() error {
 	errs := []error{s.StopServer()}
 	for _, n := range s.Nodes {
-		n.cutPower()
+		n.CutPower()
+		errs = append(errs, n.Port.close())
 		for _, d := range n.Disks() {
 			errs = append(errs, d.Close())
 		}
 	}
-	return errors.Join(append(errs, netlink.LinkDel(s.link))...)
+	return errors.Join(append(errs, s.Port.close(), netlink.LinkDel(s.bridge))...)
 }
 
 func (s *Site) nodeAt(addr netip.Addr) *Node { return s.Nodes[addr.As4()[3]-2] }

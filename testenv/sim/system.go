@@ -11,8 +11,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"testing/fstest"
 
-	"github.com/deployer-hpc/deployer/internal/bootkit"
+	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
+	"github.com/deployer-hpc/deployer/internal/deploy"
 	"github.com/deployer-hpc/deployer/internal/imaging"
 	"github.com/deployer-hpc/deployer/internal/remote"
 	"github.com/deployer-hpc/deployer/internal/system"
@@ -93,11 +95,15 @@ func (s systems) Run(_ context.Context, host remote.Host, command string, stdin 
 			}
 		})
 		return nil, nil
-	case system.KitDir + "/" + bootkit.Agent:
-		if n.File(words[0]) == "" || n.broken().KexecHangs {
+	case strings.Fields(deploy.WarmCommand)[0]:
+		id, cmdline, _ := strings.Cut(string(stdin), "\n")
+		if n.broken().KexecHangs {
 			return nil, errors.New("kexec failed")
 		}
-		n.startAgent(strings.Fields(string(stdin)))
+		if err := n.checkKit(id); err != nil {
+			return nil, err
+		}
+		n.startAgent(strings.Fields(cmdline))
 		return nil, nil
 	case "tar":
 		return nil, n.unpack(stdin)
@@ -106,18 +112,43 @@ func (s systems) Run(_ context.Context, host remote.Host, command string, stdin 
 }
 
 func (n *Node) unpack(archive []byte) error {
-	for r := tar.NewReader(bytes.NewReader(archive)); ; {
+	files, err := untar(bytes.NewReader(archive))
+	n.locked(func() {
+		for name, file := range files {
+			if n.files != nil {
+				n.files["/"+name] = string(file.Data)
+			}
+		}
+	})
+	return err
+}
+
+// checkKit reads and checks the disk's copy of the boot kit, as starting it would.
+func (n *Node) checkKit(id string) error {
+	disk, err := imaging.Open(n.Disks()[0].Name)
+	if err != nil {
+		return err
+	}
+	defer disk.Close()
+	files, err := untar(disk.Kit())
+	if err == nil {
+		_, err = initrd.Read(files, id)
+	}
+	return err
+}
+
+func untar(archive io.Reader) (fstest.MapFS, error) {
+	files := fstest.MapFS{}
+	for r := tar.NewReader(archive); ; {
 		header, err := r.Next()
 		if errors.Is(err, io.EOF) {
-			return nil
+			return files, nil
 		} else if err != nil {
-			return err
+			return nil, err
 		}
-		content, _ := io.ReadAll(r)
-		n.locked(func() {
-			if n.files != nil {
-				n.files["/"+header.Name] = string(content)
-			}
-		})
+		files[header.Name] = &fstest.MapFile{Data: make([]byte, header.Size)}
+		if _, err := io.ReadFull(r, files[header.Name].Data); err != nil {
+			return nil, err
+		}
 	}
 }

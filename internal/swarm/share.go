@@ -1,0 +1,134 @@
+package swarm
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/bulk"
+	"github.com/deployer-hpc/deployer/internal/notify"
+	"github.com/deployer-hpc/deployer/internal/pki"
+)
+
+// What a node serves to its neighbours.
+const (
+	pathNews   = "/news"   // ?addr=IP:PORT&far=BOOL of the caller, for the number of each chunk that arrives, in 4 bytes
+	pathChunks = "/chunks" // ?numbers=[1,2]
+)
+
+// cacheSize is how much of what a node received last it keeps for others. Its disk holds only the unpacked form.
+const cacheSize = 128 << 20
+
+// sharing is a node as a source of chunks.
+type sharing struct {
+	chunks []images.Chunk
+	addr   netip.AddrPort
+	server *http.Server
+	client *http.Transport
+
+	changed notify.Signal
+	mu      sync.Mutex
+	cache   map[uint][]byte
+	size    int
+	log     []uint // of all arrivals
+	oldest  int    // the first in log that is still in the cache
+}
+
+func (n *Node) share() error {
+	if len(n.Key) != ed25519.SeedSize {
+		return errors.New("the swarm's key is malformed")
+	}
+	identity, err := pki.NewAuthority(ed25519.NewKeyFromSeed(n.Key))
+	if err != nil {
+		return err
+	}
+	listener, err := bulk.Listen(netip.AddrPortFrom(n.IP, 0).String(), identity.MutualConfig())
+	if err != nil {
+		return fmt.Errorf("serve neighbours: %w", err)
+	}
+	s := &sharing{
+		chunks: n.Image.Chunks, addr: netip.AddrPortFrom(n.IP, uint16(listener.Addr().(*net.TCPAddr).Port)),
+		client: bulk.Transport(identity.MutualConfig()), cache: map[uint][]byte{},
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc(pathChunks, s.serveChunks)
+	mux.HandleFunc(pathNews, func(w http.ResponseWriter, r *http.Request) {
+		if addr, err := netip.ParseAddrPort(r.FormValue("addr")); err == nil {
+			n.meet(Neighbour{addr, r.FormValue("far") == "true"})
+		}
+		s.serveNews(w, r)
+	})
+	s.server = &http.Server{
+		Handler: mux, ConnContext: bulk.ConnContext, ReadHeaderTimeout: 30 * time.Second,
+		ErrorLog: slog.NewLogLogger(n.Log.Handler(), slog.LevelDebug),
+	}
+	n.sharing = s
+	go func() { _ = s.server.Serve(listener) }()
+	return nil
+}
+
+func (s *sharing) close() {
+	_ = s.server.Close()
+	s.client.CloseIdleConnections()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.cache)
+}
+
+// keep copies chunks into the cache, and announces them.
+func (s *sharing) keep(numbers []uint, chunks []images.Verified) {
+	for i, number := range numbers {
+		stored := bytes.Clone(chunks[i].Bytes())
+		s.mu.Lock()
+		s.cache[number], s.size, s.log = stored, s.size+len(stored), append(s.log, number)
+		for ; s.size > cacheSize; s.oldest++ {
+			s.size -= len(s.cache[s.log[s.oldest]])
+			delete(s.cache, s.log[s.oldest])
+		}
+		s.mu.Unlock()
+	}
+	s.changed.Broadcast()
+}
+
+func (s *sharing) serveNews(w http.ResponseWriter, r *http.Request) {
+	var news []byte
+	for told := 0; bulk.Write(w, r, news) == nil; {
+		news = news[:0]
+		if s.changed.Until(r.Context(), func() bool {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			for told = max(told, s.oldest); told < len(s.log); told++ {
+				news = order.AppendUint32(news, uint32(s.log[told]))
+			}
+			return len(news) > 0
+		}) != nil {
+			return
+		}
+	}
+}
+
+func (s *sharing) serveChunks(w http.ResponseWriter, r *http.Request) {
+	asked, err := parseBatch(r.FormValue("numbers"), s.chunks)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	var b batch
+	held := map[uint][]byte{}
+	s.mu.Lock()
+	for _, number := range asked.numbers {
+		if held[number] = s.cache[number]; held[number] != nil {
+			b.add(number, s.chunks[number], maxStored)
+		}
+	}
+	s.mu.Unlock()
+	_ = sendBatch(w, r, b, func(number uint) ([]byte, error) { return held[number], nil })
+}

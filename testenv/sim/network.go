@@ -1,0 +1,131 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"runtime"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+)
+
+// Port is a machine's link to the site's switch. Each direction has its own rate.
+type Port struct {
+	space        netns.NsHandle // the machine's network namespace
+	outer, inner string         // the switch's end, and the machine's
+}
+
+func (s *Site) makeNetwork(name string) (err error) {
+	// Without snooping, multicast reaches every port at once.
+	s.bridge, s.iface = &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: name}, MulticastSnooping: new(false)}, name
+	if err := errors.Join(netlink.LinkAdd(s.bridge), netlink.LinkSetUp(s.bridge)); err != nil {
+		return fmt.Errorf("make the site's network: %w", err)
+	}
+	if s.config.LinkRate == 0 {
+		return bringUp(name, s.addr)
+	}
+	here, err := netns.Get()
+	if err != nil {
+		return err
+	}
+	s.iface = name + "-eth"
+	s.Port = &Port{here, name + "-server", s.iface}
+	return s.plug(s.Port, s.addr)
+}
+
+// connect gives a node its address.
+func (s *Site) connect(n *Node) error {
+	if s.config.LinkRate == 0 {
+		return bringUp(s.iface, n.addr)
+	}
+	n.Port = &Port{outer: fmt.Sprintf("%s-%s", s.bridge.Attrs().Name, n.name), inner: "eth0"}
+	if err := onOwnThread(func() (err error) {
+		n.Port.space, err = netns.New()
+		return err
+	}); err != nil {
+		return err
+	}
+	return s.plug(n.Port, n.addr)
+}
+
+func (s *Site) plug(p *Port, addr netip.Addr) error {
+	pair := netlink.NewVeth(netlink.NewLinkAttrs())
+	pair.Name, pair.MasterIndex, pair.PeerName, pair.PeerNamespace = p.outer, s.bridge.Attrs().Index, p.inner, netlink.NsFd(p.space)
+	if err := netlink.LinkAdd(pair); err != nil {
+		return fmt.Errorf("make the link %s: %w", p.outer, err)
+	}
+	return errors.Join(netlink.LinkSetUp(pair), p.inside(func() error { return bringUp(p.inner, addr) }), p.SetRate(s.config.LinkRate))
+}
+
+func bringUp(name string, ip netip.Addr) error {
+	link, err := netlink.LinkByName(name)
+	if err != nil {
+		return err
+	}
+	addr, _ := netlink.ParseAddr(ip.String() + "/24")
+	return errors.Join(netlink.AddrAdd(link, addr), netlink.LinkSetUp(link))
+}
+
+// onOwnThread keeps a change of namespace from the rest of the program: the thread ends with do.
+func onOwnThread(do func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		result <- do()
+	}()
+	return <-result
+}
+
+func (p *Port) inside(do func() error) error {
+	return onOwnThread(func() error {
+		if err := netns.Set(p.space); err != nil {
+			return err
+		}
+		return do()
+	})
+}
+
+// Start starts a command on the port's machine.
+func (p *Port) Start(cmd *exec.Cmd) error { return p.inside(cmd.Start) }
+
+// SetRate shapes both directions to so many bits a second, with queues of 50 ms.
+func (p *Port) SetRate(rate int64) error {
+	shape := func(device string) error {
+		burst := max(rate/8/150, 3100) // under 7 ms, or two frames
+		out, err := exec.Command("tc", "qdisc", "replace", "dev", device, "root", "tbf",
+			"rate", fmt.Sprint(rate, "bit"), "burst", fmt.Sprint(burst), "latency", "50ms").CombinedOutput()
+		if err != nil {
+			return fmt.Errorf("tc: %w: %s", err, out)
+		}
+		return nil
+	}
+	return errors.Join(shape(p.outer), p.inside(func() error { return shape(p.inner) }))
+}
+
+// Plug connects or pulls the cable. Without it the machine does not even refuse connections.
+func (p *Port) Plug(in bool) error {
+	link := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: p.outer}}
+	if in {
+		return netlink.LinkSetUp(link)
+	}
+	return netlink.LinkSetDown(link)
+}
+
+// Traffic returns how many bytes the machine has sent and received, headers included.
+func (p *Port) Traffic() (sent, received int64, err error) {
+	link, err := netlink.LinkByName(p.outer)
+	if err != nil {
+		return 0, 0, err
+	}
+	counts := link.Attrs().Statistics
+	return int64(counts.RxBytes), int64(counts.TxBytes), nil
+}
+
+func (p *Port) close() error {
+	if p == nil {
+		return nil
+	}
+	return errors.Join(netlink.LinkDel(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: p.outer}}), p.space.Close())
+}
