@@ -52,7 +52,7 @@ test-schedulers: scheduler-deps go
 	$(GO_TEST) -tags schedulers -count 1 -timeout 60m -p 1 -v ./internal/scheduler ./e2e
 
 bench: bench-deps go
-	go build -o bin/ ./bench
+	go build -o bin/ ./bench ./cmd/...
 	$(AS_ROOT) bin/bench $(CASE)
 
 lint: $(TOOLS)/$(LINT_VERSION)/golangci-lint

@@ -98,17 +98,17 @@ func (r *rig) wire(p payload) (sample, error) {
 	})
 }
 
-// baseline times a method on all nodes, and then checks their disks. prepare readies a disk.
-func (r *rig) baseline(m method, p payload, prepare func(*sim.Node) error) (sample, error) {
+// baseline times a method on all nodes, and then checks their disks.
+func (r *rig) baseline(m method, p payload) (sample, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return sample{}, err
 	}
 	dirs := make([]string, len(r.Nodes))
-	if err := each(r.Nodes, 1, func(i int, n *sim.Node) (err error) {
+	if err := each(r.Nodes, 2, func(i int, n *sim.Node) (err error) {
 		n.CutPower()
 		dirs[i], err = os.MkdirTemp("", "")
-		return errors.Join(err, prepare(n))
+		return errors.Join(err, blank(n))
 	}); err != nil {
 		return sample{}, err
 	}
@@ -149,11 +149,6 @@ func (m method) receive() string {
 	return m.node + " | " + untar
 }
 
-// empty gives a disk's memory back.
-func empty(n *sim.Node) error {
-	return unix.Fallocate(int(n.Disks()[0].Backing.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, 1<<50)
-}
-
 // rivals is how the baselines did.
 type rivals struct {
 	Baselines map[string]sample `json:"baselines,omitempty"`
@@ -170,7 +165,7 @@ func (r *rig) race(o options, p payload, ours sample, methods ...method) (result
 	for _, m := range methods {
 		var s series
 		for len(s) < o.times(3) && (len(s) == 0 || best == 0 || s[0].Seconds < 3*best) {
-			if err := s.take(m.name, func() (sample, error) { return r.baseline(m, p, empty) }); err != nil {
+			if err := s.take(m.name, func() (sample, error) { return r.baseline(m, p) }); err != nil {
 				return result, err
 			}
 		}

@@ -21,7 +21,7 @@ type deltaResult struct {
 }
 
 func benchRedeploy(ctx context.Context, o options) (deltaResult, error) {
-	tar, err := buildTar(ctx, o.tar, "mpi")
+	tar, err := buildTar(ctx, o.tar, mpiTree)
 	if err != nil {
 		return deltaResult{}, err
 	}
@@ -29,11 +29,11 @@ func benchRedeploy(ctx context.Context, o options) (deltaResult, error) {
 }
 
 func benchUpdate(ctx context.Context, o options) (deltaResult, error) {
-	tar, err := buildTar(ctx, o.tar, "mpi")
+	tar, err := buildTar(ctx, o.tar, mpiTree)
 	if err != nil {
 		return deltaResult{}, err
 	}
-	updated, err := buildTar(ctx, o.updated, "updated", morePackages...)
+	updated, err := buildTar(ctx, o.updated, updatedTree)
 	if err != nil {
 		return deltaResult{}, err
 	}
@@ -63,12 +63,15 @@ func benchDelta(ctx context.Context, o options, name string, tars ...string) (re
 	result = deltaResult{Case: name, Nodes: len(r.Nodes), payload: p, AddedBytes: p.ImageBytes - old.ImageBytes}
 	deployed := false
 	if result.Deployer, err = repeat("deployer", o.times(3), func() (sample, error) {
-		if !deployed || old != p {
-			if _, err := r.deploy(old, len(r.Nodes)); err != nil {
-				return sample{}, err
-			}
+		var err error
+		if !deployed {
+			_, err = r.deployAfresh(old, len(r.Nodes))
+		} else if old != p {
+			_, err = r.deploy(old, len(r.Nodes))
 		}
-		deployed = true
+		if deployed = true; err != nil {
+			return sample{}, err
+		}
 		return r.deployOverUsed(p)
 	}); err != nil {
 		return result, err

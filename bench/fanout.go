@@ -9,7 +9,7 @@ import (
 
 // linked returns a rig of eight nodes on links of 100 Mbit/s, which holds the trees.
 func linked(ctx context.Context, o options, names ...string) (*rig, []payload, error) {
-	tars, err := enter("huge=never", names...)
+	tars, err := enter("huge=always", names...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -39,7 +39,7 @@ type fanoutResult struct {
 }
 
 func benchFanout(ctx context.Context, o options) (result fanoutResult, err error) {
-	tar, err := buildTar(ctx, o.tar, "mpi")
+	tar, err := buildTar(ctx, o.tar, mpiTree)
 	if err != nil {
 		return result, err
 	}

@@ -26,6 +26,8 @@ type rig struct {
 	*sim.Site
 	ctx  context.Context
 	rate int64
+	// sparse is for more disks than fit in memory, which then get theirs as they are written.
+	sparse bool
 }
 
 // enter returns in private namespaces, with the tars open. What came before it happens twice.
@@ -52,16 +54,16 @@ func newRig(ctx context.Context, c sim.Config) (*rig, error) {
 	if err == nil {
 		_, err = site.Client.Adopt(ctx, surveys)
 	}
-	return &rig{site, ctx, c.LinkRate}, err
+	return &rig{Site: site, ctx: ctx, rate: c.LinkRate}, err
 }
 
 func firstNodes(count int) string { return fmt.Sprintf("node-[1-%d]", count) }
 
-// diskFor leaves room for a tree to be used.
-func diskFor(tar *os.File) int64 {
+// diskFor leaves a little room for a tree to be used, since disks take memory.
+func diskFor(tar io.Seeker) int64 {
 	size, _ := tar.Seek(0, io.SeekEnd)
 	_, _ = tar.Seek(0, io.SeekStart)
-	return max(4<<30, size*5/4>>20<<20+2<<30)
+	return size*9/8>>20<<20 + 800<<20
 }
 
 // payload is one tree, in deployer's form and in that of the baselines.
@@ -153,24 +155,37 @@ func (r *rig) deploy(p payload, nodes int) (sample, error) {
 
 // deployAfresh is deploy to disks that hold nothing.
 func (r *rig) deployAfresh(p payload, nodes int) (sample, error) {
-	if err := r.clean(); err != nil {
+	if err := r.clean(nodes); err != nil {
 		return sample{}, err
 	}
 	return r.deploy(p, nodes)
 }
 
-// clean erases the nodes that were used, and leaves them in the agent.
-func (r *rig) clean() error {
+// blank fills a disk with zeros. That gives it its memory, which a real one would not have to find while it is timed.
+func blank(n *sim.Node) error {
+	disk, zeros := n.Disks()[0].Backing, make([]byte, 1<<20)
+	size, err := disk.Seek(0, io.SeekEnd)
+	for at := int64(0); at < size && err == nil; at += int64(len(zeros)) {
+		_, err = disk.WriteAt(zeros, at)
+	}
+	return err
+}
+
+// clean erases the nodes that were used, and leaves them in the agent, the first of them blank.
+func (r *rig) clean(nodes int) error {
 	_, err := r.Client.Clean(r.ctx, firstNodes(len(r.Nodes)))
 	for cleaning := true; cleaning && err == nil; time.Sleep(10 * time.Millisecond) {
-		var nodes []api.Node
-		nodes, err = r.Client.Nodes(r.ctx, "", "")
+		var all []api.Node
+		all, err = r.Client.Nodes(r.ctx, "", "")
 		cleaning = false
-		for _, n := range nodes {
+		for _, n := range all {
 			cleaning = cleaning || n.Cleaning != nil
 		}
 	}
-	return err
+	if err != nil || r.sparse {
+		return err
+	}
+	return each(r.Nodes[:nodes], 2, func(_ int, n *sim.Node) error { return blank(n) })
 }
 
 func each(nodes []*sim.Node, atOnce int, work func(i int, n *sim.Node) error) error {

@@ -25,7 +25,7 @@ type scaleResult struct {
 }
 
 func benchScale(ctx context.Context, o options) (result scaleResult, err error) {
-	tar, err := buildTar(ctx, o.tar, "mpi")
+	tar, err := buildTar(ctx, o.tar, mpiTree)
 	if err != nil {
 		return result, err
 	}
@@ -43,6 +43,7 @@ func benchScale(ctx context.Context, o options) (result scaleResult, err error) 
 		return result, err
 	}
 	defer r.Close()
+	r.sparse = true
 	p, err := r.load("small", small)
 	if err != nil {
 		return result, err
@@ -74,7 +75,7 @@ func (r *rig) deployWithFaults(p payload, midway time.Duration) (sample, error) 
 			healthy = append(healthy, n)
 		}
 	}
-	if err := errors.Join(r.clean(), slow.Port.SetRate(r.rate/10)); err != nil {
+	if err := errors.Join(r.clean(len(r.Nodes)), slow.Port.SetRate(r.rate/10)); err != nil {
 		return sample{}, err
 	}
 	var d api.Deployment

@@ -18,23 +18,32 @@ import (
 	"github.com/deployer-hpc/deployer/images/tree"
 )
 
-// morePackages add about 7 MB to debian-mpi.
-var morePackages = []string{"htop", "strace", "tmux", "rsync", "numactl", "jq", "lsof"}
+// recipe is a shipped environment with more packages.
+type recipe struct {
+	name, environment string
+	more              []string
+}
 
-// buildTar returns the path of debian-mpi's canonical tar, unless another is given. The build needs the machine's
+var (
+	mpiTree     = recipe{"mpi", "debian-mpi", nil}
+	updatedTree = recipe{"updated", "debian-mpi", []string{"htop", "strace", "tmux", "rsync", "numactl", "jq", "lsof"}}
+	bootTree    = recipe{"boot", "debian-min", []string{"kexec-tools"}} // which the baseline runs
+)
+
+// buildTar returns the path of a recipe's canonical tar, unless another is given. The build needs the machine's
 // network and the measurement must not have it, so the program asks twice: before and after it enters its namespaces.
-func buildTar(ctx context.Context, given, name string, more ...string) (string, error) {
-	variable := "BENCH_BUILT_" + name
+func buildTar(ctx context.Context, given string, r recipe) (string, error) {
+	variable := "BENCH_BUILT_" + r.name
 	if given != "" {
 		return given, nil
 	} else if built := os.Getenv(variable); built != "" {
 		return built, nil
 	}
-	env, err := environments.EvaluateShipped("debian-mpi")
+	env, err := environments.EvaluateShipped(r.environment)
 	if err != nil {
 		return "", err
 	}
-	env.Image.Packages = append(env.Image.Packages, more...)
+	env.Image.Packages = append(env.Image.Packages, r.more...)
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
@@ -45,7 +54,7 @@ func buildTar(ctx context.Context, given, name string, more ...string) (string, 
 		return "", err
 	}
 	defer built.Close()
-	out, err := os.Create(filepath.Join(cache, "bench-"+name+".tar"))
+	out, err := os.Create(filepath.Join(cache, "bench-"+r.name+".tar"))
 	if err != nil {
 		return "", err
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 
 	"github.com/deployer-hpc/deployer/testenv/sim"
 )
@@ -18,7 +17,7 @@ type writeResult struct {
 // benchWrite puts one tree on a blank disk in two ways, with no link in between.
 func benchWrite(ctx context.Context, o options) (result writeResult, err error) {
 	result.Case = "write"
-	tar, err := buildTar(ctx, o.tar, "mpi")
+	tar, err := buildTar(ctx, o.tar, mpiTree)
 	if err != nil {
 		return result, err
 	}
@@ -26,8 +25,7 @@ func benchWrite(ctx context.Context, o options) (result writeResult, err error) 
 	if err != nil {
 		return result, err
 	}
-	size := diskFor(tars[0])
-	r, err := newRig(ctx, sim.Config{Nodes: 1, DiskSize: size, FullKit: true})
+	r, err := newRig(ctx, sim.Config{Nodes: 1, DiskSize: diskFor(tars[0]), FullKit: true})
 	if err != nil {
 		return result, err
 	}
@@ -35,26 +33,12 @@ func benchWrite(ctx context.Context, o options) (result writeResult, err error) 
 	if result.payload, err = r.load("bench", tars[0]); err != nil {
 		return result, err
 	}
-	// This gives the disk its memory, which a real one would not have to find while it is timed.
-	blank := func(n *sim.Node) (err error) {
-		zeros := make([]byte, 1<<20)
-		for at := int64(0); at < size && err == nil; at += int64(len(zeros)) {
-			_, err = n.Disks()[0].Backing.WriteAt(zeros, at)
-		}
-		return err
-	}
-	deploy := func() (sample, error) {
-		if err := errors.Join(r.clean(), blank(r.Nodes[0])); err != nil {
-			return sample{}, err
-		}
-		return r.deploy(result.payload, 1)
-	}
 	var ours, theirs series
 	for range o.times(5) {
-		if err := ours.take("deployer", deploy); err != nil {
+		if err := ours.take("deployer", func() (sample, error) { return r.deployAfresh(result.payload, 1) }); err != nil {
 			return result, err
 		}
-		if err := theirs.take(local.name, func() (sample, error) { return r.baseline(local, result.payload, blank) }); err != nil {
+		if err := theirs.take(local.name, func() (sample, error) { return r.baseline(local, result.payload) }); err != nil {
 			return result, err
 		}
 	}

@@ -162,7 +162,7 @@ type Target struct {
 	Written int64      `json:"written,omitempty"`
 	Total   int64      `json:"total,omitempty"`
 	Error   string     `json:"error,omitempty"`
-	Sent    int64      `json:"sent" doc:"Bytes of the image that the node fetched."`
+	Sent    int64      `json:"sent" doc:"Bytes of the image that the server sent it. Other nodes may have sent more."`
 	Boot    string     `json:"boot,omitempty" enum:"kexec,firmware" doc:"How its system was started."`
 	Times   []StepTime `json:"times,omitempty"`
 }

@@ -1,7 +1,6 @@
 package swarm
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,9 +24,6 @@ const (
 	pathChunks = "/chunks" // ?numbers=[1,2]
 )
 
-// cacheSize is how much of what a node received last it keeps for others. Its disk holds only the unpacked form.
-const cacheSize = 128 << 20
-
 // sharing is a node as a source of chunks.
 type sharing struct {
 	chunks []images.Chunk
@@ -36,10 +33,7 @@ type sharing struct {
 
 	changed notify.Signal
 	mu      sync.Mutex
-	cache   map[uint][]byte
-	size    int
-	log     []uint // of all arrivals
-	oldest  int    // the first in log that is still in the cache
+	cache   cache
 }
 
 func (n *Node) share() error {
@@ -54,9 +48,10 @@ func (n *Node) share() error {
 	if err != nil {
 		return fmt.Errorf("serve neighbours: %w", err)
 	}
+	_, stored := n.Image.Size()
 	s := &sharing{
 		chunks: n.Image.Chunks, addr: netip.AddrPortFrom(n.IP, uint16(listener.Addr().(*net.TCPAddr).Port)),
-		client: bulk.Transport(identity.MutualConfig()), cache: map[uint][]byte{},
+		client: bulk.Transport(identity.MutualConfig()), cache: newCache(int(min(stored, cacheSize))),
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc(pathChunks, s.serveChunks)
@@ -80,21 +75,16 @@ func (s *sharing) close() {
 	s.client.CloseIdleConnections()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	clear(s.cache)
+	s.cache = cache{}
 }
 
 // keep copies chunks into the cache, and announces them.
 func (s *sharing) keep(numbers []uint, chunks []images.Verified) {
+	s.mu.Lock()
 	for i, number := range numbers {
-		stored := bytes.Clone(chunks[i].Bytes())
-		s.mu.Lock()
-		s.cache[number], s.size, s.log = stored, s.size+len(stored), append(s.log, number)
-		for ; s.size > cacheSize; s.oldest++ {
-			s.size -= len(s.cache[s.log[s.oldest]])
-			delete(s.cache, s.log[s.oldest])
-		}
-		s.mu.Unlock()
+		s.cache.add(number, chunks[i].Bytes())
 	}
+	s.mu.Unlock()
 	s.changed.Broadcast()
 }
 
@@ -105,8 +95,8 @@ func (s *sharing) serveNews(w http.ResponseWriter, r *http.Request) {
 		if s.changed.Until(r.Context(), func() bool {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			for told = max(told, s.oldest); told < len(s.log); told++ {
-				news = order.AppendUint32(news, uint32(s.log[told]))
+			for told = max(told, s.cache.oldest); told < len(s.cache.log); told++ {
+				news = order.AppendUint32(news, uint32(s.cache.log[told]))
 			}
 			return len(news) > 0
 		}) != nil {
@@ -123,9 +113,14 @@ func (s *sharing) serveChunks(w http.ResponseWriter, r *http.Request) {
 	}
 	var b batch
 	held := map[uint][]byte{}
+	buf := buffers.Get().(*[]byte)
+	defer buffers.Put(buf)
+	*buf = slices.Grow((*buf)[:0], int(asked.stored))
 	s.mu.Lock()
 	for _, number := range asked.numbers {
-		if held[number] = s.cache[number]; held[number] != nil {
+		if stored := s.cache.get(number); stored != nil {
+			*buf = append(*buf, stored...)
+			held[number] = (*buf)[len(*buf)-len(stored):]
 			b.add(number, s.chunks[number], maxStored)
 		}
 	}

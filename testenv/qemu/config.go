@@ -92,11 +92,13 @@ func DefaultNodes(n int) []Node {
 const (
 	bridgeName = "lab0"
 	subnet     = "192.0.2.0/24"
-	serverCIDR = "192.0.2.1/24"
 	firstHost  = 11
 	maxNodes   = 255 - firstHost
 	mtu        = 9000
 )
+
+// ServerAddr is the server's address on that network.
+var ServerAddr = netip.MustParsePrefix("192.0.2.1/24")
 
 func nodeAddr(i int) netip.Addr      { return netip.AddrFrom4([4]byte{192, 0, 2, byte(firstHost + i)}) }
 func nodeMAC(i int) net.HardwareAddr { return net.HardwareAddr{0x52, 0x54, 0, 0, 0, byte(1 + i)} }

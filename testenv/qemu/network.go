@@ -22,7 +22,7 @@ func makeNetwork(nodes int) error {
 			return fmt.Errorf("%s: %w; check that /dev/net/tun works", tapName(i), err)
 		}
 	}
-	addr, err := netlink.ParseAddr(serverCIDR)
+	addr, err := netlink.ParseAddr(ServerAddr.String())
 	if err != nil {
 		return err
 	}
