@@ -63,7 +63,7 @@ func firstNodes(count int) string { return fmt.Sprintf("node-[1-%d]", count) }
 func diskFor(tar io.Seeker) int64 {
 	size, _ := tar.Seek(0, io.SeekEnd)
 	_, _ = tar.Seek(0, io.SeekStart)
-	return size*9/8>>20<<20 + 800<<20
+	return size*9/8>>20<<20 + 900<<20
 }
 
 // payload is one tree, in deployer's form and in that of the baselines.
