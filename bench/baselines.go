@@ -108,7 +108,7 @@ func (r *rig) baseline(m method, p payload) (sample, error) {
 	if err := each(r.Nodes, 2, func(i int, n *sim.Node) (err error) {
 		n.CutPower()
 		dirs[i], err = os.MkdirTemp("", "")
-		return errors.Join(err, blank(n))
+		return errors.Join(err, r.blank(i, n))
 	}); err != nil {
 		return sample{}, err
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/internal/imaging"
 	"github.com/deployer-hpc/deployer/internal/progress"
 	"github.com/deployer-hpc/deployer/testenv/loop"
 	"github.com/deployer-hpc/deployer/testenv/netns"
@@ -26,8 +27,8 @@ type rig struct {
 	*sim.Site
 	ctx  context.Context
 	rate int64
-	// sparse is for more disks than fit in memory, which then get theirs as they are written.
-	sparse bool
+	// If the disks do not fit in memory, only so much of their root partitions is given memory in advance.
+	inUse int64
 }
 
 // enter returns in private namespaces, with the tars open. What came before it happens twice.
@@ -162,10 +163,14 @@ func (r *rig) deployAfresh(p payload, nodes int) (sample, error) {
 }
 
 // blank fills a disk with zeros. That gives it its memory, which a real one would not have to find while it is timed.
-func blank(n *sim.Node) error {
+func (r *rig) blank(_ int, n *sim.Node) error {
 	disk, zeros := n.Disks()[0].Backing, make([]byte, 1<<20)
-	size, err := disk.Seek(0, io.SeekEnd)
-	for at := int64(0); at < size && err == nil; at += int64(len(zeros)) {
+	var at int64
+	end, err := disk.Seek(0, io.SeekEnd)
+	if r.inUse > 0 {
+		at, end = imaging.RootStart, imaging.RootStart+r.inUse
+	}
+	for ; at < end && err == nil; at += int64(len(zeros)) {
 		_, err = disk.WriteAt(zeros, at)
 	}
 	return err
@@ -182,10 +187,10 @@ func (r *rig) clean(nodes int) error {
 			cleaning = cleaning || n.Cleaning != nil
 		}
 	}
-	if err != nil || r.sparse {
+	if err != nil {
 		return err
 	}
-	return each(r.Nodes[:nodes], 2, func(_ int, n *sim.Node) error { return blank(n) })
+	return each(r.Nodes[:nodes], 2, r.blank)
 }
 
 func each(nodes []*sim.Node, atOnce int, work func(i int, n *sim.Node) error) error {

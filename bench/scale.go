@@ -38,17 +38,17 @@ func benchScale(ctx context.Context, o options) (result scaleResult, err error) 
 		return result, err
 	}
 	result = scaleResult{Case: "scale", Nodes: cmp.Or(o.nodes, 64)}
-	r, err := newRig(ctx, sim.Config{Nodes: result.Nodes, DiskSize: 1 << 30, LinkRate: cmp.Or(o.mbit, 10) * 1e6})
+	r, err := newRig(ctx, sim.Config{Nodes: result.Nodes, DiskSize: 1 << 30, LinkRate: cmp.Or(o.mbit, 10) * 1e6,
+		SiteLines: `cleaning { erase = "quick" }`}) // zeros might fill the memory
 	if err != nil {
 		return result, err
 	}
 	defer r.Close()
-	r.sparse = true
 	p, err := r.load("small", small)
 	if err != nil {
 		return result, err
 	}
-	result.payload = p
+	result.payload, r.inUse = p, p.ImageBytes
 	if result.One, err = repeat("1 node", o.times(3), func() (sample, error) { return r.deployAfresh(p, 1) }); err != nil {
 		return result, err
 	}

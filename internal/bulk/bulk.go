@@ -10,16 +10,24 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Listen returns a listener for an http.Server, which also needs ConnContext.
 func Listen(address string, config *tls.Config) (net.Listener, error) {
-	l, err := net.Listen("tcp", address)
+	l, err := (&net.ListenConfig{Control: unpaced}).Listen(context.Background(), "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	return tls.NewListener(batchListener{l}, config), nil
+}
+
+// unpaced asks for CUBIC. BBR paces a connection by what it carried lately, and these take turns at a link.
+func unpaced(_, _ string, conn syscall.RawConn) error {
+	return conn.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "cubic") })
 }
 
 type batchListener struct{ net.Listener }

@@ -24,7 +24,8 @@ var (
 	// FAT32 needs 65,525 clusters, which takes over 256 MiB with 4096-byte sectors.
 	espRegion = region{2 * mib, 300 * mib}
 	kitRegion = region{espRegion.start + espRegion.size, 128 * mib}
-	rootStart = kitRegion.start + kitRegion.size
+	// RootStart is the offset of the root partition.
+	RootStart = kitRegion.start + kitRegion.size
 )
 
 // RootSize returns the size of the root partition for an image on a disk:
@@ -34,10 +35,10 @@ func RootSize(m *images.Manifest, diskSize, wanted int64) (int64, error) {
 		wanted = defaultRootSize
 	}
 	need := m.Layout.MinSize()
-	room := diskSize/mib*mib - rootStart - mib // the backup table ends the disk
+	room := diskSize/mib*mib - RootStart - mib // the backup table ends the disk
 	if room < need {
 		return 0, fmt.Errorf("it has %s, and the image needs %s",
-			humanize.IBytes(uint64(diskSize)), humanize.IBytes(uint64(rootStart+need+mib)))
+			humanize.IBytes(uint64(diskSize)), humanize.IBytes(uint64(RootStart+need+mib)))
 	}
 	return min(max(wanted/mib*mib, need), room, ext4.MaxSize), nil
 }

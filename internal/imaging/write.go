@@ -40,7 +40,7 @@ type Image struct {
 // Preload partitions the disk and puts the image's chunks in its root partition.
 // That makes no file system yet, but spares a later Write from fetching them.
 func (d *Disk) Preload(ctx context.Context, img Image) error {
-	root := partition{d, region{rootStart, img.RootSize}}
+	root := partition{d, region{RootStart, img.RootSize}}
 	if root.size < img.Manifest.Layout.MinSize() || root.start+root.size+mib > d.size {
 		return fmt.Errorf("%s: a root partition of %d bytes does not suit both image and disk", d.name, root.size)
 	}
@@ -62,7 +62,7 @@ func (d *Disk) Write(ctx context.Context, img Image) (uuid.UUID, error) {
 		return uuid.Nil, err
 	}
 	id := uuid.New()
-	return id, img.Manifest.Layout.Seal(partition{d, region{rootStart, img.RootSize}}, img.RootSize, id, time.Now())
+	return id, img.Manifest.Layout.Seal(partition{d, region{RootStart, img.RootSize}}, img.RootSize, id, time.Now())
 }
 
 // Workers is how many batches are unpacked and written at once.

@@ -114,7 +114,7 @@ func wake(signal chan struct{}) {
 
 // maxBacklog is how many chunks may wait at neighbours before a node stops taking new ones from the
 // server. Otherwise a fast server would outrun the nodes' caches, and send everything several times.
-const maxBacklog = 32
+const maxBacklog = 128
 
 // pullServer is one of the requests that a node keeps open to the server. With neighbours it needs fewer.
 func (n *Node) pullServer(rank int) error {

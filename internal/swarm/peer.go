@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"slices"
@@ -203,6 +204,9 @@ func (n *Node) nextFrom(p *peer) (b batch, _ *flight, more bool) {
 	if len(free) == 0 {
 		return b, nil, len(p.has) > 0
 	}
+	// Otherwise all would ask it for the same chunks, and have nothing to give each other.
+	first := rand.N(len(free))
+	free = slices.Concat(free[first:], free[:first])
 	holders := func(number uint) int { return n.offers[number].near + n.offers[number].far }
 	slices.SortStableFunc(free, func(a, b uint) int { return holders(a) - holders(b) })
 	for _, number := range free {
