@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 	"unicode"
 	"unsafe"
 
@@ -28,7 +29,17 @@ func (d *Disk) Mounted(use func(dir string) error) error {
 	if err := unix.Mount(device, dir, "ext4", unix.MS_NOATIME|unix.MS_NODEV|unix.MS_NOEXEC, MountOptions); err != nil {
 		return fmt.Errorf("mount %s: %w", device, err)
 	}
-	return errors.Join(use(dir), unix.Unmount(dir, 0))
+	return errors.Join(use(dir), unmount(dir))
+}
+
+// unmount waits for any child that is between fork and exec, and so holds files that were closed.
+func unmount(dir string) error {
+	err := unix.Unmount(dir, 0)
+	for tries := 0; errors.Is(err, unix.EBUSY) && tries < 500; tries++ {
+		time.Sleep(10 * time.Millisecond)
+		err = unix.Unmount(dir, 0)
+	}
+	return err
 }
 
 // announceRoot has the kernel forget the old partitions and know the root one,

@@ -91,7 +91,7 @@ func Table(d api.Deployment, height int) []string {
 		case t.Step == api.StepReady || t.Step == api.StepFailed || t.Step == api.StepCancelled:
 			detail = "after " + Elapsed(t.Since.Sub(d.Started))
 			if len(t.Times) > 0 {
-				detail += fmt.Sprintf(" (%s; %s fetched)", StepTimes(t.Times), humanize.IBytes(uint64(t.Sent)))
+				detail += fmt.Sprintf(" (%s; %s from the server)", StepTimes(t.Times), humanize.IBytes(uint64(t.Sent)))
 			}
 		case t.Total > 0:
 			detail = bar(t.Written, t.Total) + "  " + detail
