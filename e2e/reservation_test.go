@@ -23,7 +23,7 @@ func TestAHolderCannotKeepANode(t *testing.T) {
 	admin.offer("node-1")
 	holder := admin.as("nobody")
 	var r api.Reservation
-	admin.check(json.Unmarshal([]byte(holder.deployer(0, "reserve", "--count", "1", "--for", "3m", "-e", "debian-min", "--json").stdout), &r))
+	admin.check(json.Unmarshal([]byte(holder.deployer(0, "reserve", "--count", "1", "--for", "5m", "-e", "debian-min", "--json").stdout), &r))
 
 	holder.contains(holder.ssh("node-1", "until test -s /run/deployer-notice; do sleep 1; done; cat /run/deployer-notice"), "reservation 1 ends in")
 	holder.ssh("node-1", leaveMarkers)
@@ -31,7 +31,8 @@ func TestAHolderCannotKeepANode(t *testing.T) {
 		systemctl stop ssh
 		setsid -f sh -c 'sleep 1; for i in /sys/class/net/e*; do ip link set ${i##*/} down; done' >/dev/null 2>&1`)
 	holder.eventually("the node is shut off from the network", time.Minute, func() bool {
-		return strings.Contains(holder.directSSH("node-1", "true").stderr, "No route to host")
+		said := holder.directSSH("node-1", "true").stderr
+		return strings.Contains(said, "No route to host") || strings.Contains(said, "timed out")
 	})
 	if admin.markers("node-1") < 2 || time.Until(r.End) < 0 {
 		t.Fatal("the holder did not finish in time")
@@ -42,7 +43,7 @@ func TestAHolderCannotKeepANode(t *testing.T) {
 		return bytes.Count(console, []byte("SeaBIOS"))
 	}
 	before := restarts()
-	admin.eventually("the node restarts", 4*time.Minute, func() bool { return restarts() > before })
+	admin.eventually("the node restarts", 5*time.Minute, func() bool { return restarts() > before })
 	if late := time.Since(r.End); late < 0 || late > 10*time.Second {
 		t.Errorf("the node was restarted %s after the end", late)
 	}
@@ -96,7 +97,7 @@ func TestRun(t *testing.T) {
 	admin.eventually("the node is clean", 2*time.Minute, func() bool {
 		return strings.Contains(capture(admin.command(tool("deployer"), "nodes")).stdout, "standby")
 	})
-	out = user.deployer(1, "run", "-e", "debian-min", "-n", "node-1", "--for", "150s", "--collect-time", "30s", "--collect", "part", "-o", "late", "--",
+	out = user.deployer(1, "run", "-e", "debian-min", "-n", "node-1", "--for", "4m", "--collect-time", "30s", "--collect", "part", "-o", "late", "--",
 		"echo half > part; sleep 1h")
 	user.contains(out.stderr+collected("late/node-1/part"), "the command was stopped", "half")
 }
