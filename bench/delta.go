@@ -47,7 +47,7 @@ find . -xdev -exec touch -ach {} +
 mkdir -p var/log/journal root/results
 head -c 16M /dev/urandom >var/log/journal/system.journal
 for f in etc/passwd etc/profile etc/motd var/lib/dpkg/status etc/ld.so.cache; do echo '# edited' >>$f; done
-sed -i s/a/b/ etc/services etc/ssh/sshd_config
+sed -i s/a/b/ etc/login.defs etc/ssh/sshd_config
 rm -f usr/bin/nano usr/bin/less
 sync -f .
 for i in $(seq 50); do head -c 1M /dev/urandom >root/results/$i; done`
