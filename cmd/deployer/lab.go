@@ -71,7 +71,7 @@ func runLabUp(ctx context.Context, a *app, o labOptions) error {
 	if err != nil {
 		return err
 	}
-	config := qemu.Config{Dir: o.dir, Deployer: self, KitDir: filepath.Join(cache, "lab-kit"), Nodes: qemu.DefaultNodes(int(o.nodes)), Detach: true}
+	config := qemu.Config{Dir: o.dir, Deployer: self, KitDir: filepath.Join(cache, "lab-kit"), Nodes: qemu.DefaultNodes(int(o.nodes)), Detach: true, ServerOnly: true}
 	if user := os.Getenv("SUDO_USER"); user != "" {
 		config.Admins = []string{user}
 	}

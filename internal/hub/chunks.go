@@ -19,7 +19,7 @@ type swarmKey struct {
 // join puts a node in the swarm of its job, and gives the agent the means to take part.
 func (h *Hub) join(name string, job *Job) (leave func()) {
 	n, _ := h.site.Node(name)
-	if job.Group == "" {
+	if job.Group == "" || n.Network.ServerOnly {
 		job.member = swarm.NewTracker(h.store, job.Image).Join(n.IP, "")
 		return func() {}
 	}

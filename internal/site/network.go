@@ -19,15 +19,16 @@ const (
 
 // Network is an IPv4 subnet on which the server boots nodes.
 type Network struct {
-	Name      string
-	Interface string // the server's
-	Subnet    netip.Prefix
-	Gateway   netip.Addr // invalid if there is none
-	DNS       []netip.Addr
-	Domain    string
-	MTU       int
-	BootPort  int // HTTP, for firmware and iPXE
-	AgentPort int // TLS, for agents
+	Name       string
+	Interface  string // the server's
+	Subnet     netip.Prefix
+	Gateway    netip.Addr // invalid if there is none
+	DNS        []netip.Addr
+	Domain     string
+	MTU        int
+	ServerOnly bool // nodes do not feed each other
+	BootPort   int  // HTTP, for firmware and iPXE
+	AgentPort  int  // TLS, for agents
 }
 
 type networkBlock struct {
@@ -39,6 +40,7 @@ type networkBlock struct {
 	DNS       *hcl.Attribute `hcl:"dns"`
 	Domain    *hcl.Attribute `hcl:"domain"`
 	MTU       *hcl.Attribute `hcl:"mtu"`
+	Chunks    *hcl.Attribute `hcl:"chunks_from"`
 	BootPort  *hcl.Attribute `hcl:"boot_port"`
 	AgentPort *hcl.Attribute `hcl:"agent_port"`
 }
@@ -74,10 +76,11 @@ func (b networkBlock) decode(d *hclfile.Decoder) *Network {
 		d.Report(b.Range, "Invalid network name", "use up to 64 letters, digits, '.', '_' and '-', starting with a letter or digit")
 	}
 	n := &Network{
-		Name:      b.Name,
-		MTU:       intOr(d.Optional(b.MTU), 576, 65535, defaultMTU),
-		BootPort:  intOr(d.Optional(b.BootPort), 1, 65535, defaultBootPort),
-		AgentPort: intOr(d.Optional(b.AgentPort), 1, 65535, defaultAgentPort),
+		Name:       b.Name,
+		ServerOnly: choice(d.Optional(b.Chunks), "nodes", "server") == "server",
+		MTU:        intOr(d.Optional(b.MTU), 576, 65535, defaultMTU),
+		BootPort:   intOr(d.Optional(b.BootPort), 1, 65535, defaultBootPort),
+		AgentPort:  intOr(d.Optional(b.AgentPort), 1, 65535, defaultAgentPort),
 	}
 	if n.BootPort == n.AgentPort {
 		d.Report(b.Range, "Conflicting ports", fmt.Sprintf("boot_port and agent_port are both %d; change one", n.BootPort))

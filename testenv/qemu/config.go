@@ -25,6 +25,8 @@ type Config struct {
 	Nodes    []Node
 	// FirmwareDelay is added to every start of a node, as a server's self-test would be.
 	FirmwareDelay time.Duration
+	// ServerOnly keeps the nodes from feeding each other, which gains nothing where they share the server's cores.
+	ServerOnly bool
 	// Detach lets the lab outlive the caller. Otherwise it dies with it, even on kill -9.
 	Detach    bool
 	Admins    []string

@@ -22,7 +22,11 @@ func siteFile(cfg Config) []byte {
 		}
 		fmt.Fprintf(&b, "admins = [%s]\n", strings.Join(admins, ", "))
 	}
-	fmt.Fprintf(&b, "\nnetwork \"provision\" {\ninterface = %s\nsubnet = %s\n}\n", quote(bridgeName), quote(subnet))
+	fmt.Fprintf(&b, "\nnetwork \"provision\" {\ninterface = %s\nsubnet = %s\n", quote(bridgeName), quote(subnet))
+	if cfg.ServerOnly {
+		b.WriteString("chunks_from = \"server\"\n")
+	}
+	b.WriteString("}\n")
 	for i, n := range cfg.Nodes {
 		fmt.Fprintf(&b, "\nnodes %s {\nmacs = [%s]\nfirst_ip = %s\nfirmware = %s\n",
 			quote(n.Name), quote(nodeMAC(i).String()), quote(nodeAddr(i).String()), quote(string(n.Firmware)))
