@@ -159,6 +159,7 @@ func TestInvalidSites(t *testing.T) {
 		{top, "mirrors { debian = \"mirror/debian\" }\n" + top, "http or https URL"},
 		{top, network("provision", "10.9.0.0/24"), "already defined at site.hcl:1"},
 		{top, network("other", "10.0.2.0/24"), "overlaps 10.0.2.0/24"},
+		{top, top + "\nchunks_from = \"peers\"", `not one of ["nodes" "server"]`},
 		{top, top + "\nboot_port = 8643", "both 8643"},
 		{top, top + "\ndomain = \"a b\"", "not a domain name"},
 		{`interface = "eno1"`, "", `interface = "eno1"`},
