@@ -72,6 +72,7 @@ func runLabUp(ctx context.Context, a *app, o labOptions) error {
 		return err
 	}
 	config := qemu.Config{Dir: o.dir, Deployer: self, KitDir: filepath.Join(cache, "lab-kit"), Nodes: qemu.DefaultNodes(int(o.nodes)), Detach: true, ServerOnly: true}
+	config.ExtraSite = `timeouts { kexec = "15m" }` // emulated nodes that share a core can take five minutes to boot
 	if user := os.Getenv("SUDO_USER"); user != "" {
 		config.Admins = []string{user}
 	}
