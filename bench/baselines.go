@@ -112,6 +112,9 @@ func (r *rig) baseline(m method, p payload) (sample, error) {
 	}); err != nil {
 		return sample{}, err
 	}
+	if err := r.warm(len(r.Nodes)); err != nil {
+		return sample{}, err
+	}
 	run := func(ctx context.Context, port *sim.Port, next int, script string, env ...string) error {
 		if next < len(r.Nodes) {
 			env = append(env, "NEXT="+r.Nodes[next].Addr().String())

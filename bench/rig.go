@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,6 +30,8 @@ type rig struct {
 	rate int64
 	// If the disks do not fit in memory, only so much of their root partitions is given memory in advance.
 	inUse int64
+	// working is how much memory a node takes besides its disk.
+	working int
 }
 
 // enter returns in private namespaces, with the tars open. What came before it happens twice.
@@ -55,7 +58,7 @@ func newRig(ctx context.Context, c sim.Config) (*rig, error) {
 	if err == nil {
 		_, err = site.Client.Adopt(ctx, surveys)
 	}
-	return &rig{Site: site, ctx: ctx, rate: c.LinkRate}, err
+	return &rig{Site: site, ctx: ctx, rate: c.LinkRate, working: 256 << 20}, err
 }
 
 func firstNodes(count int) string { return fmt.Sprintf("node-[1-%d]", count) }
@@ -190,7 +193,17 @@ func (r *rig) clean(nodes int) error {
 	if err != nil {
 		return err
 	}
-	return each(r.Nodes[:nodes], 2, r.blank)
+	return errors.Join(each(r.Nodes[:nodes], 2, r.blank), r.warm(nodes))
+}
+
+// warm readies the memory that so many nodes will work in. A hypervisor takes back large free blocks, and
+// each of their pages then costs many times what it does on a real node. Holding on to every 64th page keeps them small.
+func (r *rig) warm(nodes int) error {
+	memory, err := unix.Mmap(-1, 0, nodes*r.working, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+	for block := range slices.Chunk(memory, 256<<10) {
+		err = errors.Join(err, unix.Madvise(block[os.Getpagesize():], unix.MADV_DONTNEED))
+	}
+	return err
 }
 
 func each(nodes []*sim.Node, atOnce int, work func(i int, n *sim.Node) error) error {

@@ -38,7 +38,7 @@ func benchScale(ctx context.Context, o options) (result scaleResult, err error) 
 		return result, err
 	}
 	result = scaleResult{Case: "scale", Nodes: cmp.Or(o.nodes, 64)}
-	r, err := newRig(ctx, sim.Config{Nodes: result.Nodes, DiskSize: 1 << 30, LinkRate: cmp.Or(o.mbit, 10) * 1e6,
+	r, err := newRig(ctx, sim.Config{Nodes: result.Nodes, DiskSize: 1 << 30, LinkRate: cmp.Or(o.mbit, 10) * 1e6, MTU: 9000,
 		SiteLines: `cleaning { erase = "quick" }`}) // zeros might fill the memory
 	if err != nil {
 		return result, err
@@ -48,7 +48,7 @@ func benchScale(ctx context.Context, o options) (result scaleResult, err error) 
 	if err != nil {
 		return result, err
 	}
-	result.payload, r.inUse = p, p.ImageBytes
+	result.payload, r.inUse, r.working = p, p.ImageBytes, 128<<20
 	if result.One, err = repeat("1 node", o.times(3), func() (sample, error) { return r.deployAfresh(p, 1) }); err != nil {
 		return result, err
 	}

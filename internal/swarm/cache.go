@@ -3,7 +3,7 @@ package swarm
 // cacheSize is how much of what a node received last it keeps for others. Its disk holds only the unpacked form.
 const cacheSize = 128 << 20
 
-// cache keeps the latest chunks in a ring. On the heap they would take twice the memory, all of it fresh pages.
+// cache keeps the latest chunks in a ring.
 type cache struct {
 	ring   []byte
 	end    int           // counts the bytes of the ring that were used, on all rounds
@@ -14,7 +14,7 @@ type cache struct {
 
 type span struct{ start, size int }
 
-func newCache(size int) cache { return cache{ring: make([]byte, size), spans: map[uint]span{}} }
+func newCache(ring []byte) cache { return cache{ring: ring, spans: map[uint]span{}} }
 
 func (c *cache) add(number uint, stored []byte) {
 	if room := len(c.ring) - c.end%len(c.ring); room < len(stored) {

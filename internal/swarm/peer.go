@@ -9,9 +9,12 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"time"
+
+	"github.com/bits-and-blooms/bitset"
 
 	"github.com/deployer-hpc/deployer/images"
 )
@@ -25,7 +28,8 @@ const (
 type peer struct {
 	Neighbour
 	news   chan struct{}
-	has    []uint // in the order in which it got them
+	has    []uint        // in the order in which it got them
+	told   bitset.BitSet // all that it has spoken of
 	flight *flight
 	failed error
 }
@@ -150,6 +154,9 @@ func (n *Node) listen(ctx context.Context, p *peer) error {
 		}
 		number := uint(order.Uint32(word))
 		n.locked(func() {
+			if number < n.missing.Len() {
+				p.told.Set(number)
+			}
 			if n.missing.Test(number) && p.failed == nil {
 				p.has = append(p.has, number)
 				n.count(p, number, +1)
@@ -159,6 +166,16 @@ func (n *Node) listen(ctx context.Context, p *peer) error {
 			wake(p.news)
 		}
 	}
+}
+
+// newTo leaves out the chunks that a neighbour is known to have, which halves the news.
+func (n *Node) newTo(addr netip.AddrPort, numbers []uint) []uint {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if p := n.peers[addr]; p != nil {
+		return slices.DeleteFunc(numbers, p.told.Test)
+	}
+	return numbers
 }
 
 func (n *Node) pullPeer(ctx context.Context, p *peer) error {

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/bulk"
 	"github.com/deployer-hpc/deployer/internal/notify"
@@ -48,18 +50,24 @@ func (n *Node) share() error {
 	if err != nil {
 		return fmt.Errorf("serve neighbours: %w", err)
 	}
+	// On the heap, the ring would let as much garbage pile up again, all of it in fresh pages.
 	_, stored := n.Image.Size()
+	ring, err := unix.Mmap(-1, 0, int(min(stored, cacheSize)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
 	s := &sharing{
 		chunks: n.Image.Chunks, addr: netip.AddrPortFrom(n.IP, uint16(listener.Addr().(*net.TCPAddr).Port)),
-		client: bulk.Transport(identity.MutualConfig()), cache: newCache(int(min(stored, cacheSize))),
+		client: bulk.Transport(identity.MutualConfig()), cache: newCache(ring),
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc(pathChunks, s.serveChunks)
 	mux.HandleFunc(pathNews, func(w http.ResponseWriter, r *http.Request) {
-		if addr, err := netip.ParseAddrPort(r.FormValue("addr")); err == nil {
+		addr, err := netip.ParseAddrPort(r.FormValue("addr"))
+		if err == nil {
 			n.meet(Neighbour{addr, r.FormValue("far") == "true"})
 		}
-		s.serveNews(w, r)
+		s.serveNews(w, r, func(numbers []uint) []uint { return n.newTo(addr, numbers) })
 	})
 	s.server = &http.Server{
 		Handler: mux, ConnContext: bulk.ConnContext, ReadHeaderTimeout: 30 * time.Second,
@@ -75,6 +83,7 @@ func (s *sharing) close() {
 	s.client.CloseIdleConnections()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	_ = unix.Munmap(s.cache.ring)
 	s.cache = cache{}
 }
 
@@ -88,15 +97,17 @@ func (s *sharing) keep(numbers []uint, chunks []images.Verified) {
 	s.changed.Broadcast()
 }
 
-func (s *sharing) serveNews(w http.ResponseWriter, r *http.Request) {
+func (s *sharing) serveNews(w http.ResponseWriter, r *http.Request, filter func([]uint) []uint) {
 	var news []byte
 	for told := 0; bulk.Write(w, r, news) == nil; {
 		news = news[:0]
 		if s.changed.Until(r.Context(), func() bool {
 			s.mu.Lock()
-			defer s.mu.Unlock()
-			for told = max(told, s.cache.oldest); told < len(s.cache.log); told++ {
-				news = order.AppendUint32(news, uint32(s.cache.log[told]))
+			arrivals := slices.Clone(s.cache.log[min(max(told, s.cache.oldest), len(s.cache.log)):])
+			told = len(s.cache.log)
+			s.mu.Unlock()
+			for _, number := range filter(arrivals) {
+				news = order.AppendUint32(news, uint32(number))
 			}
 			return len(news) > 0
 		}) != nil {

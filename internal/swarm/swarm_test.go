@@ -270,7 +270,7 @@ func TestBitmapsAndListsSurviveTheWire(t *testing.T) {
 
 func TestTheCacheHoldsTheLatestChunksIntact(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		c := newCache(100)
+		c := newCache(make([]byte, 100))
 		var all [][]byte
 		for number, size := range rapid.SliceOf(rapid.IntRange(1, 30)).Draw(t, "sizes") {
 			all = append(all, imagetest.Noise(byte(number), size))

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -97,6 +98,8 @@ func (n *Node) runAgent(ctx context.Context, cmdline []string) {
 		return
 	}
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", append([]string{helperWord, n.site.initrdDir(), strings.Join(n.diskNames(), " ")}, cmdline...)...)
+	// With a thread for each core, agents that share the cores spend them on waking threads.
+	cmd.Env = append(os.Environ(), fmt.Sprint("GOMAXPROCS=", max(runtime.NumCPU()/len(n.site.Nodes), 1)))
 	var status strings.Builder
 	cmd.Stdout, cmd.Stderr = &status, os.Stderr
 	if err := n.Port.Start(cmd); err != nil {

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"os/exec"
 	"runtime"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
 )
 
 // Port is a machine's link to the site's switch. Each direction has its own rate.
@@ -26,6 +29,8 @@ func (s *Site) makeNetwork(name string) (err error) {
 	if s.config.LinkRate == 0 {
 		return bringUp(name, s.addr)
 	}
+	// Where the module is loaded, every frame would pass the firewall's hooks.
+	_ = os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte("0"), 0)
 	here, err := netns.Get()
 	if err != nil {
 		return err
@@ -53,10 +58,14 @@ func (s *Site) connect(n *Node) error {
 func (s *Site) plug(p *Port, addr netip.Addr) error {
 	pair := netlink.NewVeth(netlink.NewLinkAttrs())
 	pair.Name, pair.MasterIndex, pair.PeerName, pair.PeerNamespace = p.outer, s.bridge.Attrs().Index, p.inner, netlink.NsFd(p.space)
+	pair.MTU = s.config.MTU
 	if err := netlink.LinkAdd(pair); err != nil {
 		return fmt.Errorf("make the link %s: %w", p.outer, err)
 	}
-	return errors.Join(netlink.LinkSetUp(pair), p.inside(func() error { return bringUp(p.inner, addr) }), p.SetRate(s.config.LinkRate))
+	return errors.Join(netlink.LinkSetUp(pair), p.inside(func() error {
+		// A real interface cuts TCP's data into frames by itself. Here each piece costs the shared cores two timers.
+		return errors.Join(bringUp(p.inner, addr), os.WriteFile("/proc/sys/net/ipv4/tcp_min_tso_segs", []byte("4"), 0))
+	}), p.SetRate(s.config.LinkRate))
 }
 
 func bringUp(name string, ip netip.Addr) error {
@@ -88,14 +97,19 @@ func (p *Port) inside(do func() error) error {
 }
 
 // Start starts a command on the port's machine.
-func (p *Port) Start(cmd *exec.Cmd) error { return p.inside(cmd.Start) }
+func (p *Port) Start(cmd *exec.Cmd) error {
+	return p.inside(func() error {
+		// The Go runtime naps for 20 µs at a time. With many machines on few cores, that is most of their timers.
+		return errors.Join(unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(10*time.Millisecond), 0, 0, 0), cmd.Start())
+	})
+}
 
-// SetRate shapes both directions to so many bits a second, with queues of 50 ms.
+// SetRate shapes both directions to so many bits a second, with queues of 700 kB.
 func (p *Port) SetRate(rate int64) error {
 	shape := func(device string) error {
-		burst := max(rate/8/150, 3100) // under 7 ms, or two frames
+		burst := max(rate/8/150, 40_000) // under 7 ms, or four jumbo frames
 		out, err := exec.Command("tc", "qdisc", "replace", "dev", device, "root", "tbf",
-			"rate", fmt.Sprint(rate, "bit"), "burst", fmt.Sprint(burst), "latency", "50ms").CombinedOutput()
+			"rate", fmt.Sprint(rate, "bit"), "burst", fmt.Sprint(burst), "limit", "700000").CombinedOutput()
 		if err != nil {
 			return fmt.Errorf("tc: %w: %s", err, out)
 		}

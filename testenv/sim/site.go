@@ -33,6 +33,7 @@ type Config struct {
 	// LinkRate, in bits a second, makes each agent a process behind a Port of that
 	// rate, and puts the server behind one too. The program must call Helper.
 	LinkRate int64
+	MTU      int  // of those links; 1500 by default
 	FullKit  bool // the boot kit has the size of the real one
 	Log      *slog.Logger
 }
