@@ -5,7 +5,7 @@ GO_VERSION   := $(word 2,$(shell grep '^go ' go.mod))
 LINT_VERSION := v2.12.2
 TOOLS        := $(CURDIR)/.tools
 
-export PATH        := $(TOOLS)/go/bin:$(PATH):/usr/sbin:/sbin
+export PATH        := $(TOOLS)/go/bin:$(PATH):$(TOOLS)/bin:/usr/sbin:/sbin
 export CGO_ENABLED := 0
 
 SUDO    := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -15,6 +15,7 @@ GO_TEST := go test $(if $(SUDO),-exec "$(AS_ROOT)")
 RUN_PACKAGES  := ca-certificates curl debian-archive-keyring mmdebstrap openssh-client uidmap
 LAB_PACKAGES  := iproute2 ipxe-qemu openipmi ovmf qemu-system-x86 seabios
 TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool ipxe libcap2-bin mtools xz-utils zstd
+VM_PACKAGES   := createrepo-c rpm
 BENCH_PACKAGES := mbuffer socat udpcast
 SCHEDULER_PACKAGES := slurmctld slurmd slurm-client munge oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node \
 	libjson-perl postgresql openssh-server gridengine-master gridengine-exec gridengine-client
@@ -27,7 +28,7 @@ if [ -n "$$missing" ]; then \
 fi >&2
 endef
 
-.PHONY: build install demo test test-vm test-schedulers bench lint clean go run-deps lab-deps test-deps bench-deps scheduler-deps
+.PHONY: build install demo test test-vm test-centos test-mvapich test-schedulers bench lint clean go run-deps lab-deps test-deps bench-deps scheduler-deps
 
 build: go
 	go build -o bin/ ./cmd/...
@@ -46,7 +47,18 @@ test: test-deps go
 	$(GO_TEST) -tags vm -count 1 -timeout 20m -run '^TestDeploy$$' ./e2e
 
 test-vm: test-deps go
-	$(GO_TEST) -tags vm -count 1 -timeout 90m -v ./e2e
+	@$(call apt-install,$(VM_PACKAGES))
+	$(GO_TEST) -tags vm -count 1 -timeout 150m -v ./e2e
+
+# These download the distributions themselves. ENVIRONMENT=rocky-mpi or ubuntu-mpi tries another.
+ENVIRONMENT ?= centos-mpi
+test-centos: test-deps go
+	$(GO_TEST) -tags vm,internet -count 1 -timeout 90m -v -run '^TestShipped$$/^$(ENVIRONMENT)$$' ./e2e
+
+test-mvapich: test-deps go
+	@command -v micromamba >/dev/null || \
+	{ mkdir -p $(TOOLS) && curl -fsSL https://micro.mamba.pm/api/micromamba/linux-64/latest | tar -xjC $(TOOLS) bin/micromamba; }
+	$(GO_TEST) -tags vm,internet -count 1 -timeout 60m -v -run '^TestMVAPICH$$' ./e2e
 
 test-schedulers: scheduler-deps go
 	$(GO_TEST) -tags schedulers -count 1 -timeout 60m -p 1 -v ./internal/scheduler ./e2e

@@ -100,7 +100,7 @@ func (r *rig) wire(p payload) (sample, error) {
 
 // baseline times a method on all nodes, and then checks their disks.
 func (r *rig) baseline(m method, p payload) (sample, error) {
-	self, err := os.Executable()
+	pid, err := os.Readlink("/proc/self") // the program's own path may be under the rig's /tmp
 	if err != nil {
 		return sample{}, err
 	}
@@ -119,7 +119,7 @@ func (r *rig) baseline(m method, p payload) (sample, error) {
 		if next < len(r.Nodes) {
 			env = append(env, "NEXT="+r.Nodes[next].Addr().String())
 		}
-		return shell(ctx, port, script, append(env, "ARCHIVE="+p.archive, "SELF="+self,
+		return shell(ctx, port, script, append(env, "ARCHIVE="+p.archive, "SELF=/proc/"+pid+"/exe",
 			"SERVER="+r.Addr().String(), fmt.Sprint("NODES=", len(r.Nodes)), fmt.Sprint("RATE=", r.rate))...)
 	}
 	s, err := r.metered(func() error {

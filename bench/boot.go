@@ -103,7 +103,7 @@ func (w *workshop) inLab(name, kit string, delay time.Duration, prepare func(*qe
 
 func (w *workshop) deployer(lab *qemu.Lab, out io.Writer, args ...string) error {
 	cmd := exec.CommandContext(w.ctx, w.path("deployer"), args...)
-	cmd.Env = append(os.Environ(), "DEPLOYER_SERVER="+lab.Socket(), "XDG_CONFIG_HOME="+w.dir)
+	cmd.Env = append(os.Environ(), "DEPLOYER_SERVER="+lab.Socket(), "XDG_CONFIG_HOME="+w.path("config"))
 	cmd.Stdout, cmd.Stderr = out, os.Stderr
 	return cmd.Run()
 }
@@ -120,7 +120,7 @@ func (w *workshop) standBy(lab *qemu.Lab) error {
 	if err != nil {
 		return err
 	}
-	if _, err := server.Register(w.ctx, api.Definition{Name: "bench", Image: image.Digest}); err != nil {
+	if _, err := server.Register(w.ctx, api.Definition{Name: "bench", Image: image.Digest, Source: "environment \"bench\" {\nimage { tarball = \"bench.tar\" }\n}"}); err != nil {
 		return err
 	}
 	return w.deployer(lab, io.Discard, "nodes", "adopt", "--yes", "-n", firstNodes(w.runs))

@@ -3,7 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/deployer-hpc/deployer/testenv/loop"
 	"github.com/deployer-hpc/deployer/testenv/sim"
 )
 
@@ -13,9 +17,17 @@ func linked(ctx context.Context, o options, names ...string) (*rig, []payload, e
 	if err != nil {
 		return nil, nil, err
 	}
+	if o.disks != "" {
+		if err := unix.Mount(o.disks, loop.Dir, "", unix.MS_BIND, ""); err != nil {
+			return nil, nil, fmt.Errorf("-disks %s: %w", o.disks, err)
+		}
+	}
 	r, err := newRig(ctx, sim.Config{Nodes: cmp.Or(o.nodes, 8), DiskSize: diskFor(tars[0]), LinkRate: cmp.Or(o.mbit, 100) * 1e6, FullKit: true})
 	if err != nil {
 		return nil, nil, err
+	}
+	if o.disks != "" {
+		r.inUse = 1 // there is no memory to give them
 	}
 	payloads := make([]payload, len(tars))
 	for i, tar := range tars {

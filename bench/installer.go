@@ -36,7 +36,7 @@ chroot /mnt /sbin/kexec -e
 
 // packInstaller puts the image's own kernel and initrd in the kit, with the installer and its tools on top.
 const packInstaller = `cd "$DIR"
-mkdir overlay/tools
+mkdir overlay/tools; rm -r overlay/post/usr
 for tool in busybox mke2fs tar zstd; do
 	cp -L $(command -v $tool) $(ldd $(command -v $tool) 2>/dev/null | grep -o '/[^ ]*' || true) overlay/tools/
 done
@@ -59,15 +59,17 @@ func (w *workshop) throughFirmware(lab *qemu.Lab, node string) (sample, error) {
 		return sample{}, err
 	}
 	server, root := netip.AddrPortFrom(qemu.ServerAddr.Addr(), 9000).String(), uuid.New()
-	config := system.Config{Hostname: node, Addr: netip.PrefixFrom(lab.Addr(node), qemu.ServerAddr.Bits()), MTU: 1500, AuthorizedKeys: []string{string(key)}}
-	if err := os.MkdirAll(w.path("overlay/post"), 0o755); err != nil {
+	addr := netip.PrefixFrom(lab.Addr(node), qemu.ServerAddr.Bits())
+	config := system.Config{Hostname: node, Links: []system.Link{{Addr: addr, MTU: 1500}}, AuthorizedKeys: []string{string(key)}}
+	// Configure goes by the programs that it finds.
+	if err := os.MkdirAll(w.path("overlay/post/usr/lib/systemd/systemd-networkd"), 0o755); err != nil {
 		return sample{}, err
 	}
 	if _, err := system.Configure(w.path("overlay/post"), config, system.Local{MAC: "@MAC@", Root: root, MountOptions: imaging.MountOptions}); err != nil {
 		return sample{}, err
 	}
 	if err := shell(w.ctx, nil, packInstaller, "DIR="+w.dir, "TAR="+w.tar, "INSTALLER="+installer,
-		"ADDR="+config.Addr.String(), "SERVER="+server, "ROOT="+root.String()); err != nil {
+		"ADDR="+addr.String(), "SERVER="+server, "ROOT="+root.String()); err != nil {
 		return sample{}, err
 	}
 	ctx, cancel := context.WithCancel(w.ctx)

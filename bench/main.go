@@ -21,10 +21,10 @@ import (
 
 // options vary a case. A zero leaves the case's own choice.
 type options struct {
-	tar, updated string
-	nodes, runs  int
-	mbit         int64
-	alone        bool
+	tar, updated, disks string
+	nodes, runs         int
+	mbit                int64
+	alone               bool
 }
 
 // printed makes a case end with its result as JSON.
@@ -48,7 +48,8 @@ func main() {
 	sim.Helper()
 	serveHelper()
 	var o options
-	flag.StringVar(&o.tar, "tar", "", "a canonical tar to measure with, in place of debian-mpi's")
+	flag.StringVar(&o.tar, "tar", "", "a canonical tar to measure with, in place of debian-mpi's; or small-files or large-files")
+	flag.StringVar(&o.disks, "disks", "", "a `directory` for the nodes' disks, if they do not fit in memory")
 	flag.StringVar(&o.updated, "updated", "", "the same for the second image of update")
 	flag.IntVar(&o.nodes, "nodes", 0, "how many nodes")
 	flag.IntVar(&o.runs, "runs", 0, "how many times to measure")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"archive/tar"
 	"context"
 	"errors"
 	"fmt"
@@ -64,10 +65,18 @@ func newRig(ctx context.Context, c sim.Config) (*rig, error) {
 func firstNodes(count int) string { return fmt.Sprintf("node-[1-%d]", count) }
 
 // diskFor leaves a little room for a tree to be used, since disks take memory.
-func diskFor(tar io.Seeker) int64 {
-	size, _ := tar.Seek(0, io.SeekEnd)
-	_, _ = tar.Seek(0, io.SeekStart)
-	return size*9/8>>20<<20 + 900<<20
+func diskFor(f *os.File) int64 {
+	const block = 4096
+	var size int64
+	for r := tar.NewReader(f); ; {
+		h, err := r.Next()
+		if err != nil {
+			break
+		}
+		size += (h.Size+block-1)/block*block + 512 // and an inode
+	}
+	_, _ = f.Seek(0, io.SeekStart)
+	return size*9/8>>20<<20 + 830<<20
 }
 
 // payload is one tree, in deployer's form and in that of the baselines.

@@ -33,33 +33,45 @@ var (
 // buildTar returns the path of a recipe's canonical tar, unless another is given. The build needs the machine's
 // network and the measurement must not have it, so the program asks twice: before and after it enters its namespaces.
 func buildTar(ctx context.Context, given string, r recipe) (string, error) {
+	kind, generated := synthetic[given]
+	if generated {
+		r.name = given
+	}
 	variable := "BENCH_BUILT_" + r.name
-	if given != "" {
+	if given != "" && !generated {
 		return given, nil
 	} else if built := os.Getenv(variable); built != "" {
 		return built, nil
 	}
-	env, err := environments.EvaluateShipped(r.environment)
-	if err != nil {
-		return "", err
-	}
-	env.Image.Packages = append(env.Image.Packages, r.more...)
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
 	cache = filepath.Join(cache, "deployer")
-	built, err := build.Build(ctx, env.Image, build.Options{CacheDir: cache, Progress: func(step string) { fmt.Fprintln(os.Stderr, step) }})
-	if err != nil {
+	var content io.WriterTo
+	if generated {
+		content, err = syntheticTree(kind.files, kind.size)
+	} else {
+		content, err = r.build(ctx, cache) // its files go with this process
+	}
+	if err = errors.Join(err, os.MkdirAll(cache, 0o700)); err != nil {
 		return "", err
 	}
-	defer built.Close()
 	out, err := os.Create(filepath.Join(cache, "bench-"+r.name+".tar"))
 	if err != nil {
 		return "", err
 	}
-	_, err = built.WriteTo(out)
+	_, err = content.WriteTo(out)
 	return out.Name(), errors.Join(err, out.Close(), os.Setenv(variable, out.Name()))
+}
+
+func (r recipe) build(ctx context.Context, cache string) (*build.Result, error) {
+	env, err := environments.EvaluateShipped(r.environment)
+	if err != nil {
+		return nil, err
+	}
+	env.Image.Packages = append(env.Image.Packages, r.more...)
+	return build.Build(ctx, env.Image, build.Options{CacheDir: cache, Progress: func(step string) { fmt.Fprintln(os.Stderr, step) }})
 }
 
 // shrink makes a tree that compresses to about size, and has the same mix of content as a larger one.

@@ -27,6 +27,10 @@ type environmentBlock struct {
 	Kernel      *kernelBlock   `hcl:"kernel,block"`
 	Network     *networkBlock  `hcl:"network,block"`
 	MPI         *mpiBlock      `hcl:"mpi,block"`
+	Disk        *diskBlock     `hcl:"disk,block"`
+	Mounts      []MountBlock   `hcl:"mount,block"`
+	Account     *hcl.Attribute `hcl:"account"`
+	Postinstall *hcl.Attribute `hcl:"postinstall"`
 }
 
 // Evaluate gives the variables their values, written as on the command line,
@@ -53,6 +57,12 @@ func (f *File) Evaluate(vars map[string]string) (*Environment, error) {
 	if b.MPI != nil {
 		b.MPI.decode(d, env)
 	}
+	if b.Disk != nil {
+		b.Disk.decode(d, env)
+	}
+	env.Settings.Mounts = DecodeMounts(d, b.Mounts)
+	env.Settings.Account = d.Optional(b.Account).Bool()
+	env.Settings.Postinstall = d.Optional(b.Postinstall).Texts(checkCommand)
 	if err := d.Err(); err != nil {
 		return nil, err
 	}

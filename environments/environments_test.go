@@ -171,13 +171,13 @@ func TestVariableErrors(t *testing.T) {
 
 func TestInvalidBlocks(t *testing.T) {
 	for block, want := range map[string]string{
-		`image {}`:                                   "Missing image source",
-		`image { oci = "centos" }`:                   "this version supports debian and tarball",
-		`image { from = "debian-min" }`:              "this version supports debian and tarball",
+		`image {}`:                  "Missing image source",
+		`image { oci = "Cent OS" }`: "not a container image",
+		`image { from = "quay.io/centos/centos:9" }`: "for a container image use oci",
 		`image { debian = "--help" }`:                "not the name of a Debian suite",
 		`image { tarball = "" }`:                     "empty",
 		`image { tarball = "~/x.tar" }`:              "~ is not expanded",
-		`image { tarball = "https://example.org/" }`: "URL",
+		`image { tarball = "ftp://example.org/" }`:   "URL",
 		`image { packages = "gcc" }`:                 "a list in brackets",
 		`image { packages = ["gcc,make"] }`:          "not a package name",
 		`image { packages = ["-y"] }`:                "not a package name",

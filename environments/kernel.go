@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -11,6 +12,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/deployer-hpc/deployer/images/build"
 	"github.com/deployer-hpc/deployer/internal/hclfile"
 )
 
@@ -22,17 +24,33 @@ const (
 )
 
 type kernelBlock struct {
-	Package *hcl.Attribute `hcl:"package"`
-	Params  *hcl.Attribute `hcl:"params"`
-	Sysctl  *hcl.Attribute `hcl:"sysctl"`
+	Package  *hcl.Attribute `hcl:"package"`
+	Image    *hcl.Attribute `hcl:"image"`
+	Initrd   *hcl.Attribute `hcl:"initrd"`
+	Modules  *hcl.Attribute `hcl:"modules"`
+	Load     *hcl.Attribute `hcl:"load_modules"`
+	Block    *hcl.Attribute `hcl:"block_modules"`
+	Governor *hcl.Attribute `hcl:"governor"`
+	Params   *hcl.Attribute `hcl:"params"`
+	Sysctl   *hcl.Attribute `hcl:"sysctl"`
 }
 
 func (b *kernelBlock) decode(d *hclfile.Decoder, env *Environment) {
 	env.Image.Kernel, _ = d.Optional(b.Package).Text(checkPackage)
+	b.decodeOwn(d, env)
+	env.Settings.LoadModules = d.Optional(b.Load).Texts(checkModule)
+	blocked := d.Optional(b.Block)
+	env.Settings.BlockModules = blocked.Texts(checkModule)
+	blocked.Check(env.Settings.checkBlocked())
+	env.Settings.Governor = decodeChoice(d.Optional(b.Governor), governors)
 
 	params := d.Optional(b.Params)
 	env.Settings.KernelParams = params.Texts(checkKernelParam)
-	params.Check(checkKernelParamsLength(env.Settings.KernelParams))
+	if err := checkKernelParamsLength(env.Settings.Cmdline()); params.IsSet() {
+		params.Check(err)
+	} else {
+		blocked.Check(err)
+	}
 
 	sysctls := d.Optional(b.Sysctl)
 	for _, entry := range sysctls.Map() {
@@ -42,6 +60,63 @@ func (b *kernelBlock) decode(d *hclfile.Decoder, env *Environment) {
 		}
 	}
 	sysctls.Check(checkSysctlKeys(env.Settings.Sysctl))
+}
+
+func (b *kernelBlock) decodeOwn(d *hclfile.Decoder, env *Environment) {
+	image, initrd, modules := d.Optional(b.Image), d.Optional(b.Initrd), d.Optional(b.Modules)
+	switch {
+	case modules.IsList():
+		modules.Check(errors.New("modules is the directory of your own kernel's modules; to load some by name, use load_modules"))
+	case image.IsSet() && env.Image.Kernel != "":
+		image.Check(errors.New("package and image both choose the kernel; remove one"))
+	case image.IsSet():
+		own := &build.OwnKernel{}
+		own.Image, _ = image.Path()
+		own.Initrd, _ = initrd.Path()
+		own.Modules, _ = modules.Path()
+		env.Image.OwnKernel = own
+	default:
+		for _, v := range []hclfile.Value{initrd, modules} {
+			if v.IsSet() {
+				v.Check(errors.New(`this goes with a kernel of your own; add image = "bzImage"`))
+			}
+		}
+	}
+}
+
+var (
+	governors     = choices{"CPU governor", []string{"performance", "powersave", "schedutil", "ondemand", "conservative", "userspace"}}
+	modulePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,54}$`)
+)
+
+func checkModule(name string) error {
+	if !modulePattern.MatchString(name) {
+		return fmt.Errorf(`%.80q is not the name of a module; give one such as "msr" in each string, and its options in params, as "MODULE.OPTION=VALUE"`, name)
+	}
+	return nil
+}
+
+func (s Settings) checkBlocked() error {
+	for _, name := range s.LoadModules {
+		if slices.ContainsFunc(s.BlockModules, func(blocked string) bool { return underscored(blocked) == underscored(name) }) {
+			return fmt.Errorf("module %s is both loaded and blocked; remove one", name)
+		}
+	}
+	return nil
+}
+
+// underscored spells a module's name as the kernel does.
+func underscored(name string) string { return strings.ReplaceAll(name, "-", "_") }
+
+// Cmdline returns the kernel parameters, with those that other settings need.
+func (s Settings) Cmdline() (params []string) {
+	if len(s.BlockModules) > 0 { // also in the initrd, which has its own configuration
+		params = append(params, "module_blacklist="+underscored(strings.Join(s.BlockModules, ",")))
+	}
+	if s.Governor != "" {
+		params = append(params, "cpufreq.default_governor="+s.Governor)
+	}
+	return append(params, s.KernelParams...)
 }
 
 // sysctlValue writes a bool as the kernel reads it.

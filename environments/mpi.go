@@ -2,29 +2,43 @@ package environments
 
 import (
 	"fmt"
-	"slices"
-	"strings"
+	"regexp"
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/deployer-hpc/deployer/images/build"
 	"github.com/deployer-hpc/deployer/internal/hclfile"
 )
 
-var mpiStacks = []string{"openmpi", "mpich", "mvapich"}
+var (
+	mpiStacks     = choices{"MPI stack", []string{"openmpi", "mpich", "mvapich"}}
+	mpiTransports = choices{"MPI transport", []string{"auto", "tcp", "ib"}}
+)
 
 type mpiBlock struct {
-	Range hcl.Range      `hcl:",def_range"`
-	Stack *hcl.Attribute `hcl:"stack"`
+	Range     hcl.Range      `hcl:",def_range"`
+	Stack     *hcl.Attribute `hcl:"stack"`
+	Prefix    *hcl.Attribute `hcl:"prefix"`
+	Transport *hcl.Attribute `hcl:"transport"`
 }
 
 func (b *mpiBlock) decode(d *hclfile.Decoder, env *Environment) {
-	stack, _ := d.Required(b.Stack, b.Range, `stack = "openmpi"`).Text(checkStack)
-	env.Image.MPI, env.Settings.MPI = stack, stack
+	s, stack, prefix := &env.Settings, d.Required(b.Stack, b.Range, `stack = "openmpi"`), d.Optional(b.Prefix)
+	s.MPI, s.MPITransport = decodeChoice(stack, mpiStacks), decodeChoice(d.Optional(b.Transport), mpiTransports)
+	if s.MPIPrefix, _ = prefix.Text(checkPrefix); prefix.IsSet() {
+		return
+	}
+	if env.Image.MPI = s.MPI; s.MPI == "mvapich" && env.Image.Debian != "" {
+		stack.Check(build.ErrNoMVAPICH)
+	}
 }
 
-func checkStack(stack string) error {
-	if !slices.Contains(mpiStacks, stack) {
-		return fmt.Errorf("unknown MPI stack %.80q; use one of %s", stack, strings.Join(mpiStacks, ", "))
+// It becomes part of PATH, in files that have no quoting.
+var prefixPattern = regexp.MustCompile(`^(/[A-Za-z0-9._+@=-]+)+/?$`)
+
+func checkPrefix(prefix string) error {
+	if !prefixPattern.MatchString(prefix) {
+		return fmt.Errorf(`%.80q cannot be an MPI prefix; give the absolute path, on the nodes, of the directory that has bin/mpirun, without spaces or colons`, prefix)
 	}
 	return nil
 }

@@ -8,12 +8,23 @@ import (
 	"github.com/deployer-hpc/deployer/internal/hclfile"
 )
 
+var networkManagers = choices{"network manager", []string{"systemd-networkd", "NetworkManager", "netplan", "ifupdown"}}
+
 type networkBlock struct {
-	MTU *hcl.Attribute `hcl:"mtu"`
+	MTU     *hcl.Attribute `hcl:"mtu"`
+	MTUs    *hcl.Attribute `hcl:"mtus"`
+	Manager *hcl.Attribute `hcl:"manager"`
 }
 
 func (b *networkBlock) decode(d *hclfile.Decoder, env *Environment) {
 	env.Settings.MTU, _ = d.Optional(b.MTU).Int(checkMTU)
+	for _, entry := range d.Optional(b.MTUs).Map() {
+		if env.Settings.MTUs == nil {
+			env.Settings.MTUs = map[string]int{}
+		}
+		env.Settings.MTUs[entry.Key], _ = entry.Value.Int(checkMTU)
+	}
+	env.Settings.NetworkManager = decodeChoice(d.Optional(b.Manager), networkManagers)
 }
 
 func checkMTU(mtu int) error {

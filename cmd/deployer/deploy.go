@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -35,28 +36,33 @@ func (f *environmentFlags) add(cmd *cobra.Command) {
 
 // request builds the environment if need be, and returns a request that lacks only its nodes.
 func (f *environmentFlags) request(ctx context.Context, a *app) (api.DeployRequest, error) {
-	keys, err := openssh.AuthorizedKeys(f.keys)
-	if err != nil {
-		return api.DeployRequest{}, err
+	r, _, err := f.prepare(ctx, a, false)
+	return r, err
+}
+
+func (f *environmentFlags) prepare(ctx context.Context, a *app, dryRun bool) (r api.DeployRequest, p prepare.Prepared, err error) {
+	r = api.DeployRequest{Vars: f.vars, MinNodes: f.minNodes, Cold: f.cold}
+	if r.Keys, err = openssh.AuthorizedKeys(f.keys); err != nil {
+		return r, p, err
 	}
 	source, err := prepare.Find(ctx, a.client(), f.ref)
 	if err != nil {
-		return api.DeployRequest{}, err
+		return r, p, err
 	}
-	r := api.DeployRequest{Vars: f.vars, Keys: keys, MinNodes: f.minNodes, Cold: f.cold}
-	err = buildFlags{}.run(func(o build.Options) error {
-		v, settings, err := source.Register(ctx, a.client(), f.vars, o)
-		r.Environment, r.Settings = v.Ref, settings
+	err = buildFlags{}.run(func(o build.Options) (err error) {
+		p, err = prepare.Preparer{Server: a.client(), Build: o, DryRun: dryRun}.Prepare(ctx, source, f.vars)
 		return err
 	})
-	return r, err
+	r.Environment, r.Settings = p.Version.Ref, p.Settings
+	return r, p, err
 }
 
 type deployOptions struct {
 	environmentFlags
-	nodes        nodeFlags
-	retry        int64
-	noWait, skip bool
+	nodes                nodeFlags
+	retry                int64
+	noWait, skip         bool
+	settingsOnly, dryRun bool
 }
 
 func newDeployCommand(a *app) *cobra.Command {
@@ -66,11 +72,12 @@ func newDeployCommand(a *app) *cobra.Command {
 		Short: "Install an environment on nodes and start it",
 		Long: `Install an environment on nodes and start it, building its image first if need be.
 Without -n or -f, the nodes are those of your job or your only reservation.
-Whatever the nodes' disks held is lost. The deployment goes on if this command ends.
+Whatever the nodes' disks held is lost, except in /scratch. The deployment goes on if this command ends.
 
 ` + exitHelp,
 		Example: `  deployer deploy -e debian-mpi -n node-[1-4]
   deployer deploy -e ./mine.hcl -f $OAR_NODEFILE --var mtu=9000 --min-nodes 30
+  deployer deploy --settings-only --var mtu=1500
   deployer deploy --retry 12`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runDeploy(cmd.Context(), a, o) },
@@ -80,28 +87,54 @@ Whatever the nodes' disks held is lost. The deployment goes on if this command e
 	cmd.Flags().Int64Var(&o.retry, "retry", 0, "deploy again the nodes of deployment `ID` that are not ready")
 	cmd.Flags().BoolVar(&o.noWait, "no-wait", false, "print the deployment's ID and return")
 	cmd.Flags().BoolVar(&o.skip, "skip-deployed", false, "leave alone the nodes that run this already, which would otherwise be reset")
-	cmd.MarkFlagsOneRequired("env", "retry")
-	for _, flag := range []string{"env", "nodes", "file", "reservation", "var", "key", "cold", "skip-deployed"} {
+	cmd.Flags().BoolVar(&o.settingsOnly, "settings-only", false, "restart the nodes with new settings, and keep their files; -e defaults to what they run")
+	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "say what would be built, sent and lost")
+	cmd.MarkFlagsOneRequired("env", "retry", "settings-only")
+	for _, flag := range []string{"env", "nodes", "file", "reservation", "var", "key", "cold", "skip-deployed", "settings-only", "dry-run"} {
 		cmd.MarkFlagsMutuallyExclusive("retry", flag)
 	}
 	return cmd
 }
 
 func runDeploy(ctx context.Context, a *app, o deployOptions) error {
-	var (
-		d     api.Deployment
-		since time.Time
-		err   error
-	)
-	if o.ref == "" {
-		since = time.Now()
-		d, err = a.client().Retry(ctx, o.retry, api.RetryRequest{MinNodes: o.minNodes})
-	} else {
-		d, err = startDeployment(ctx, a, o)
+	if o.ref == "" && !o.settingsOnly {
+		since := time.Now()
+		d, err := a.client().Retry(ctx, o.retry, api.RetryRequest{MinNodes: o.minNodes})
+		if err != nil {
+			return err
+		}
+		return o.follow(ctx, a, d, since)
 	}
+	set, err := o.checkNodes(ctx, a)
 	if err != nil {
 		return err
 	}
+	if o.dryRun {
+		return runDryRun(ctx, a, o, set)
+	}
+	if o.settingsOnly {
+		if _, p, err := o.prepare(ctx, a, true); err != nil {
+			return err
+		} else if len(p.Builds) > 0 {
+			return fault.Invalid.Errorf("the image of %s has changed, which --settings-only cannot apply; deploy without it", p.Builds[0])
+		}
+	}
+	request, err := o.request(ctx, a)
+	if err != nil {
+		return err
+	}
+	request.Nodes, request.SkipDeployed, request.SettingsOnly = set, o.skip, o.settingsOnly
+	d, err := a.client().Deploy(ctx, request)
+	if err != nil {
+		return err
+	}
+	if !o.noWait {
+		fmt.Fprintf(os.Stderr, "deploying %s on %s\n", d.Environment, set)
+	}
+	return o.follow(ctx, a, d, time.Time{})
+}
+
+func (o *deployOptions) follow(ctx context.Context, a *app, d api.Deployment, since time.Time) error {
 	if o.noWait {
 		report(a, d, func() { fmt.Println(d.ID) })
 		return nil
@@ -109,34 +142,54 @@ func runDeploy(ctx context.Context, a *app, o deployOptions) error {
 	return followAndReport(ctx, a, d, since)
 }
 
-func startDeployment(ctx context.Context, a *app, o deployOptions) (api.Deployment, error) {
+// checkNodes returns the set to deploy on. A mistake about it should not cost a build.
+func (o *deployOptions) checkNodes(ctx context.Context, a *app) (string, error) {
 	set, err := o.nodes.orReserved(ctx, a)
 	if err != nil {
-		return api.Deployment{}, err
+		return "", err
 	}
-	// A mistake about the nodes should not cost a build.
 	nodes, err := a.client().Nodes(ctx, set, "")
 	if err != nil {
-		return api.Deployment{}, err
+		return "", err
 	}
 	if o.minNodes < 0 || o.minNodes > len(nodes) {
-		return api.Deployment{}, fault.Invalid.Errorf("--min-nodes %d cannot be met with %d nodes", o.minNodes, len(nodes))
+		return "", fault.Invalid.Errorf("--min-nodes %d cannot be met with %d nodes", o.minNodes, len(nodes))
 	}
 	info, err := a.client().Info(ctx)
 	if err != nil {
-		return api.Deployment{}, err
+		return "", err
 	}
 	if i := slices.IndexFunc(nodes, func(n api.Node) bool { return n.Reservation == 0 }); i >= 0 && !info.Admin {
-		return api.Deployment{}, fault.Forbidden.Errorf("%s is not reserved; run `deployer reserve -n %s --for 1h` first", nodes[i].Name, set)
+		return "", fault.Forbidden.Errorf("%s is not reserved; run `deployer reserve -n %s --for 1h` first", nodes[i].Name, set)
 	}
-	request, err := o.request(ctx, a)
-	if err != nil {
-		return api.Deployment{}, err
+	if o.ref == "" {
+		err = o.takeOver(ctx, a, nodes)
 	}
-	request.Nodes, request.SkipDeployed = set, o.skip
-	d, err := a.client().Deploy(ctx, request)
-	if err == nil && !o.noWait {
-		fmt.Fprintf(os.Stderr, "deploying %s on %s\n", d.Environment, set)
+	return set, err
+}
+
+// takeOver takes the environment that the nodes run, and those of its variables that were not given again.
+func (o *deployOptions) takeOver(ctx context.Context, a *app, nodes []api.Node) error {
+	var first api.Deployment
+	given, seen := maps.Clone(o.vars), map[int64]bool{}
+	for i, n := range nodes {
+		if n.Deployment == 0 {
+			return fault.Conflict.Errorf("%s has no system whose settings could change; deploy one with -e", n.Name)
+		} else if seen[n.Deployment] {
+			continue
+		}
+		d, err := a.client().Deployment(ctx, n.Deployment)
+		if err != nil {
+			return err
+		}
+		vars := varFlags{}
+		maps.Copy(vars, d.Vars)
+		maps.Copy(vars, given)
+		if seen[d.ID] = true; i == 0 {
+			first, o.ref, o.vars = d, d.Environment, vars
+		} else if d.Environment != first.Environment || !maps.Equal(vars, o.vars) {
+			return fault.Invalid.Errorf("%s and %s differ in their environment or its variables; name one with -e", nodes[0].Name, n.Name)
+		}
 	}
-	return d, err
+	return nil
 }

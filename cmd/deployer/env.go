@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ import (
 )
 
 func newEnvCommand(a *app) *cobra.Command {
-	return group("env", "List, check and build environments", newEnvListCommand(a), newEnvShowCommand(a), newEnvValidateCommand(a), newEnvBuildCommand(a))
+	return group("env", "List, check, build and import environments", newEnvListCommand(a), newEnvShowCommand(a), newEnvValidateCommand(a), newEnvBuildCommand(a), newEnvImportCommand(a))
 }
 
 func newEnvListCommand(a *app) *cobra.Command {
@@ -105,9 +106,12 @@ func printShown(s shown) {
 		fmt.Printf("%s is not built yet\n", s.Name)
 	} else {
 		fmt.Printf("version  %s\ndigest   %s\ncreated  %s by %s\nimage    %s\n", v.Ref, v.Digest, when(v.Created), v.Author, v.Image)
+		if v.Parent != "" {
+			fmt.Printf("extends  %s\n", v.Parent)
+		}
 	}
 	if i := s.Image; i != nil {
-		fmt.Printf("size     %s, %s compressed\nkernel   %s\n", humanize.IBytes(uint64(i.Size)), humanize.IBytes(uint64(i.Stored)), i.Kernel)
+		fmt.Printf("size     %s, %s compressed\nkernel   %s\narch     %s\n", humanize.IBytes(uint64(i.Size)), humanize.IBytes(uint64(i.Stored)), i.Kernel, cmp.Or(i.Arch, "unknown"))
 	}
 	fmt.Println()
 }
@@ -137,6 +141,7 @@ func newEnvValidateCommand(a *app) *cobra.Command {
 func newEnvBuildCommand(a *app) *cobra.Command {
 	var vars varFlags
 	var flags buildFlags
+	var node string
 	cmd := &cobra.Command{
 		Use:   "build NAME|FILE.hcl",
 		Short: "Build an environment and register it, as deploy would",
@@ -151,7 +156,13 @@ func newEnvBuildCommand(a *app) *cobra.Command {
 			}
 			var v api.Version
 			if err := flags.run(func(o build.Options) (err error) {
-				v, _, err = source.Register(cmd.Context(), a.client(), vars, o)
+				if node != "" {
+					if o.Remote, err = a.shellOn(cmd.Context(), node); err != nil {
+						return err
+					}
+				}
+				prepared, err := prepare.Preparer{Server: a.client(), Build: o}.Prepare(cmd.Context(), source, vars)
+				v = prepared.Version
 				return err
 			}); err != nil {
 				return err
@@ -162,5 +173,17 @@ func newEnvBuildCommand(a *app) *cobra.Command {
 	}
 	vars.add(cmd)
 	flags.add(cmd)
+	cmd.Flags().StringVar(&node, "on", "", "run the steps on a deployed `node` of yours, where this machine cannot")
 	return cmd
+}
+
+// shellOn returns a way to run scripts as root on one node.
+func (a *app) shellOn(ctx context.Context, node string) (func(context.Context, string) *exec.Cmd, error) {
+	nodes, setup, err := a.reachable(ctx, node)
+	if err == nil && len(nodes) != 1 {
+		err = fault.Invalid.Errorf("--on takes one node")
+	}
+	return func(ctx context.Context, script string) *exec.Cmd {
+		return setup.Command(ctx, "ssh", nodes[0], nodes[0], script)
+	}, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/deployer-hpc/deployer/images/build"
+	"github.com/deployer-hpc/deployer/images/mirror"
 	"github.com/deployer-hpc/deployer/internal/bootkit"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/site"
@@ -24,7 +25,7 @@ func newKitCommand() *cobra.Command {
 and the deployer-agent that lies beside this program. Run it again after an upgrade.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var mirrors site.Mirrors
+			var mirrors mirror.Set
 			if dir == "" {
 				s, err := site.Load(file)
 				if err != nil {
@@ -46,7 +47,7 @@ and the deployer-agent that lies beside this program. Run it again after an upgr
 	return group("kit", "Manage the system that nodes boot from the network", cmd)
 }
 
-func buildKit(ctx context.Context, dir string, mirrors site.Mirrors, flags buildFlags) error {
+func buildKit(ctx context.Context, dir string, mirrors mirror.Set, flags buildFlags) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err

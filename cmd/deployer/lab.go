@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deployer-hpc/deployer/images/mirror"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
-	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/testenv/qemu"
 )
 
@@ -76,7 +76,7 @@ func runLabUp(ctx context.Context, a *app, o labOptions) error {
 	if user := os.Getenv("SUDO_USER"); user != "" {
 		config.Admins = []string{user}
 	}
-	if err := buildKit(ctx, config.KitDir, site.Mirrors{}, buildFlags{}); err != nil {
+	if err := buildKit(ctx, config.KitDir, mirror.Set{}, buildFlags{}); err != nil {
 		return err
 	}
 	lab, err := qemu.Up(ctx, config)

@@ -29,3 +29,29 @@ func newPowerCommand(a *app) *cobra.Command {
 	nodes.addOrReservation(cmd)
 	return cmd
 }
+
+func newRebootCommand(a *app) *cobra.Command {
+	var nodes nodeFlags
+	cmd := &cobra.Command{
+		Use:   "reboot [-n NODES]",
+		Short: "Restart nodes, and wait until root can log in",
+		Long: `Restart nodes through their firmware, and wait until root can log in. They start the kernel
+that was installed on them last. One that does not answer has its power cut.
+
+` + exitHelp,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			set, err := nodes.orReserved(cmd.Context(), a)
+			if err != nil {
+				return err
+			}
+			results, err := a.client().Reboot(cmd.Context(), set)
+			if err != nil {
+				return err
+			}
+			return reportResults(a, results)
+		},
+	}
+	nodes.addOrReservation(cmd)
+	return cmd
+}

@@ -63,20 +63,30 @@ func (g *grouped) print(to *os.File) {
 
 // reportResults prints what came of a request for each node, and returns the exit status.
 func reportResults(a *app, results []api.Result) error {
+	report(a, results, func() { printResults(results) })
+	return resultsStatus(results)
+}
+
+func printResults(results []api.Result) {
 	var values, errs grouped
-	failed := 0
 	for _, r := range results {
 		if r.Error != "" {
 			errs.add(r.Node, strings.TrimPrefix(r.Error, r.Node+": "))
-			failed++
 		} else {
 			values.add(r.Node, r.Value)
 		}
 	}
-	report(a, results, func() {
-		values.print(os.Stdout)
-		errs.print(os.Stderr)
-	})
+	values.print(os.Stdout)
+	errs.print(os.Stderr)
+}
+
+func resultsStatus(results []api.Result) error {
+	failed := 0
+	for _, r := range results {
+		if r.Error != "" {
+			failed++
+		}
+	}
 	return statusFor(failed, len(results))
 }
 

@@ -146,7 +146,10 @@ func nodeCommand(ts *testscript.TestScript, _ bool, args []string) {
 		has := func(fault string) bool { return slices.Contains(args[2:], fault) }
 		f := sim.Faults{
 			Dead: has("dead"), WrongPassword: has("wrong-password"), KexecHangs: has("kexec-hangs"),
-			SystemHangs: has("system-hangs"), NoJumboFrames: has("no-jumbo"),
+			SystemHangs: has("system-hangs"), NoJumboFrames: has("no-jumbo"), Panics: has("panics"),
+		}
+		if has("failing") {
+			f.FailingCommand = args[len(args)-1]
 		}
 		if has("forgetful") {
 			f.LostBoots = 1
@@ -169,6 +172,8 @@ func nodeCommand(ts *testscript.TestScript, _ bool, args []string) {
 		fmt.Fprintln(out, n.PowerOns())
 	case "running": // prints a file of the running system
 		fmt.Fprint(out, n.File(args[2]))
+	case "write": // PATH TEXT, on the disk
+		ts.Check(n.Mounted(func(dir string) error { return os.WriteFile(filepath.Join(dir, args[2]), []byte(args[3]), 0o644) }))
 	case "cat": // prints a file on the disk
 		ts.Check(n.Mounted(func(dir string) error {
 			data, err := os.ReadFile(filepath.Join(dir, args[2]))

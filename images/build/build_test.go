@@ -10,6 +10,7 @@ import (
 
 	"github.com/mholt/archives"
 
+	"github.com/deployer-hpc/deployer/images/mirror"
 	"github.com/deployer-hpc/deployer/images/tree"
 )
 
@@ -56,11 +57,11 @@ func TestBadRecipes(t *testing.T) {
 
 func TestUnknownSuiteShowsAptsLines(t *testing.T) {
 	watchTemp(t)
-	mirror := httptest.NewServer(http.NotFoundHandler())
-	defer mirror.Close()
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
 	t.Setenv("no_proxy", "127.0.0.1")
-	_, err := Build(t.Context(), Recipe{Debian: "trixy"}, Options{Mirror: mirror.URL, SecurityMirror: mirror.URL, CacheDir: t.TempDir()})
-	wantError(t, err, "installing Debian trixy", "E: The repository '"+mirror.URL+" trixy Release' does not have a Release file")
+	_, err := Build(t.Context(), Recipe{Debian: "trixy"}, Options{Mirrors: mirror.Set{Debian: server.URL, DebianSecurity: server.URL}, CacheDir: t.TempDir()})
+	wantError(t, err, "installing Debian trixy", "E: The repository '"+server.URL+" trixy Release' does not have a Release file")
 }
 
 func TestPackagesOnATarball(t *testing.T) {
@@ -84,9 +85,10 @@ func TestPackagesOnATarball(t *testing.T) {
 
 func TestKey(t *testing.T) {
 	key := func(r Recipe) string {
-		k, err := r.Key()
+		p, err := Resolve(t.Context(), r, Options{})
 		must(t, err)
-		return k
+		p.Close()
+		return p.Key
 	}
 	a := tempFile(t, []byte("a"))
 	if key(Recipe{Tarball: a}) != key(Recipe{Tarball: tempFile(t, []byte("a"))}) {
@@ -94,7 +96,7 @@ func TestKey(t *testing.T) {
 	}
 	seen := map[string]bool{}
 	for _, r := range []Recipe{
-		{Tarball: a}, {Tarball: tempFile(t, []byte("b"))}, {Debian: "a"}, {Debian: "b"}, {Debian: "a", Kernel: "k"}, {Debian: "a", MPI: "k"},
+		{Tarball: a}, {Tarball: tempFile(t, []byte("b"))}, {Debian: "a"}, {Debian: "b"}, {Debian: "a", Kernel: "k"}, {Debian: "a", MPI: "mpich"},
 		{Debian: "a", Packages: []string{"k"}}, {Debian: "a", Run: []string{"k l"}}, {Debian: "a", Run: []string{"k", "l"}},
 	} {
 		if seen[key(r)] {
@@ -103,6 +105,6 @@ func TestKey(t *testing.T) {
 		seen[key(r)] = true
 	}
 	must(t, os.Remove(a))
-	_, err := Recipe{Tarball: a}.Key()
+	_, err := Resolve(t.Context(), Recipe{Tarball: a}, Options{})
 	wantError(t, err, a, "does not exist")
 }

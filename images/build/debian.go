@@ -3,64 +3,57 @@ package build
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"os/exec"
 	"slices"
-	"time"
 
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/images/build/apt"
-	"github.com/deployer-hpc/deployer/images/build/cache"
 	"github.com/deployer-hpc/deployer/images/build/internal/sandbox"
 	"github.com/deployer-hpc/deployer/images/tree"
 )
 
-const (
-	defaultKernel = "linux-image-amd64"
-	bootstrapAge  = 24 * time.Hour
-)
-
 // nodePackages are what every node needs.
 var nodePackages = []string{
-	"apt", "dbus", "e2fsprogs", "initramfs-tools", "iproute2", "iputils-ping", "kmod", "libpam-systemd",
+	"apt", "dbus", "e2fsprogs", "iproute2", "iputils-ping", "kmod", "libpam-systemd",
 	"openssh-client", "openssh-server", "systemd-sysv", "udev", "zstd",
 	// Common server NICs that have no link without firmware.
 	"firmware-bnx2", "firmware-bnx2x", "firmware-qlogic",
 }
 
-// noisyUnits would start work in the middle of a measurement.
-var noisyUnits = []string{
-	"apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "e2scrub_all.timer", "e2scrub_reap.service", "fstrim.timer", "man-db.timer",
-}
-
-// bootstrap returns a Debian system with the packages, from the cache if it can.
-func bootstrap(ctx context.Context, recipe Recipe, packages []string, opts Options) (*Result, error) {
+// debianSource is a Debian system that has the recipe's packages already.
+func debianSource(recipe Recipe, opts Options) (source, error) {
+	packages, err := aptManager.wanted(recipe)
+	if err != nil {
+		return source{}, err
+	}
+	if recipe.Arch != "" && recipe.Arch.Family() != arch.X86 {
+		return source{}, fmt.Errorf("the source debian makes x86_64 systems; for %s use oci or tarball", recipe.Arch)
+	}
 	packages = slices.Concat(packages, nodePackages)
-	if recipe.Kernel == "" {
-		packages = append(packages, defaultKernel)
+	if recipe.Kernel == "" && recipe.OwnKernel == nil {
+		packages = append(packages, "linux-image-amd64")
+	}
+	if !slices.Contains(packages, "dracut") {
+		packages = append(packages, "initramfs-tools")
 	}
 	slices.Sort(packages)
 	spec := apt.Bootstrap{
-		Suite: recipe.Debian, Mirror: opts.Mirror, SecurityMirror: opts.SecurityMirror,
+		Suite: recipe.Debian, Mirror: opts.Mirrors.Debian, SecurityMirror: opts.Mirrors.DebianSecurity,
 		Packages: slices.Compact(packages),
 	}
-	cached := true
-	f, err := cache.New(opts.CacheDir, "bootstrap", bootstrapAge).Open(ctx, append(spec.Key(), revision), opts.Fresh,
-		func(w io.Writer) error {
-			cached = false
+	return source{id: hashOf(append(spec.Packages, spec.Suite)...), open: func(ctx context.Context) (*Result, error) {
+		return cached(ctx, append(spec.Key(), revision), "installing Debian "+spec.Suite, opts, func(w io.Writer) error {
 			return installDebian(ctx, w, spec, opts)
 		})
-	if err != nil {
-		return nil, err
-	}
-	if cached {
-		opts.Progress("reusing Debian " + recipe.Debian + " from the cache")
-	}
-	return scan(f)
+	}}, nil
 }
 
 // installDebian runs mmdebstrap in the sandbox, where it is root whoever
 // builds, and where nothing of it outlives a cancellation.
 func installDebian(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Options) error {
-	mmdebstrap, err := spec.Command(sandbox.RootDir, "--mode=root", "--variant=minbase")
+	steps, err := bootstrapSteps(spec, opts)
 	if err != nil {
 		return err
 	}
@@ -69,19 +62,12 @@ func installDebian(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Op
 		return err
 	}
 	seed := tree.NewArchive()
-	if err := errors.Join(
-		// mmdebstrap would copy the host's.
-		seed.Put(plainFile("etc/hostname"), []byte("localhost\n")),
-		// The initrd would wait for the build host's swap device.
-		seed.Put(plainFile("etc/initramfs-tools/conf.d/resume"), []byte("RESUME=none\n")),
-	); err != nil {
+	// mmdebstrap would copy the host's.
+	err = errors.Join(seed.Put(plainFile("etc/hostname"), []byte("localhost\n")), portableInitrds(seed, spec.Packages))
+	if err != nil {
 		return err
 	}
-	result, err := runSteps(ctx, seed, loans, []sandbox.Step{
-		// INITRD=No stops the kernel's hook, and with it the triggers, from making one each.
-		{Title: "installing Debian " + spec.Suite, Argv: mmdebstrap, Env: append(stepEnv(), "INITRD=No"), Outside: true},
-		{Title: "making the initrd", Argv: []string{"update-initramfs", "-c", "-k", "all"}, Env: stepEnv()},
-	}, opts)
+	result, err := runSteps(ctx, seed, loans, steps, opts)
 	if err != nil {
 		return err
 	}
@@ -91,12 +77,30 @@ func installDebian(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Op
 	if e, _ := result.archive.Lstat(resolvConf); e.Type == tree.File {
 		result.archive.Remove(resolvConf)
 	}
-	for _, unit := range noisyUnits {
-		mask := tree.Entry{Path: "etc/systemd/system/" + unit, Type: tree.Symlink, Link: "/dev/null", ModTime: epoch}
-		if err := result.archive.Put(mask, nil); err != nil {
-			return err
-		}
+	if err := maskNoise(result.archive); err != nil {
+		return err
 	}
 	_, err = result.WriteTo(w)
 	return err
+}
+
+func bootstrapSteps(spec apt.Bootstrap, opts Options) (steps []sandbox.Step, err error) {
+	env := stepEnv(opts)
+	if opts.Remote != nil {
+		steps = append(steps, sandbox.Step{Title: "installing mmdebstrap on the node", Env: env, Outside: true, Argv: []string{
+			"sh", "-ec", "command -v mmdebstrap || { apt-get update && apt-get install --yes mmdebstrap debian-archive-keyring; }",
+		}})
+	} else if err := apt.CheckTools(); err != nil {
+		return nil, err
+	}
+	mmdebstrap, err := spec.Command(sandbox.RootDir, "--mode=root", "--variant=minbase")
+	if found, missing := exec.LookPath("mmdebstrap"); err == nil && missing == nil && opts.Remote == nil {
+		mmdebstrap[0] = found // by the user's PATH
+	}
+	steps = append(steps, sandbox.Step{Title: "installing Debian " + spec.Suite, Argv: mmdebstrap, Env: append(env, noInitrd), Outside: true})
+	// Here it is cached with the rest. Any that is still missing is made later.
+	if slices.Contains(spec.Packages, "initramfs-tools") {
+		steps = append(steps, sandbox.Step{Title: "making the initrd", Argv: []string{"update-initramfs", "-c", "-k", "all"}, Env: env})
+	}
+	return steps, err
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/deployer-hpc/deployer/images/build/apt"
+	"github.com/deployer-hpc/deployer/images/mirror"
 	"github.com/deployer-hpc/deployer/images/tree"
 )
 
@@ -34,7 +35,7 @@ func aptLoans(ctx context.Context) ([]*loan, error) {
 }
 
 // stepLoans let steps in source resolve names as the host does, and install packages.
-func stepLoans(ctx context.Context, source *tree.Archive) ([]*loan, error) {
+func stepLoans(ctx context.Context, source *tree.Archive, opts Options) ([]*loan, error) {
 	var loans []*loan
 	if _, ok := source.Stat("usr/bin/dpkg"); ok {
 		var err error
@@ -44,8 +45,18 @@ func stepLoans(ctx context.Context, source *tree.Archive) ([]*loan, error) {
 		// Status 101 tells invoke-rc.d not to start the service.
 		loans = append(loans, &loan{path: "usr/sbin/policy-rc.d", mode: 0o755, content: []byte("#!/bin/sh\nexit 101\n")})
 	}
+	for _, pattern := range mirror.Files {
+		for _, name := range source.Glob(pattern) {
+			if list := readText(source, name); opts.Mirrors.Rewrite(list) != list {
+				loans = append(loans, &loan{path: name, mode: 0o644, content: []byte(opts.Mirrors.Rewrite(list))})
+			}
+		}
+	}
 	for _, name := range []string{resolvConf, "etc/hosts"} {
 		content, err := os.ReadFile("/" + name)
+		if opts.Remote != nil {
+			content, err = opts.Remote.ReadFile(ctx, "/"+name)
+		}
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -101,4 +112,14 @@ func (l *loan) takeBack(a *tree.Archive) error {
 
 func plainFile(path string) tree.Entry {
 	return tree.Entry{Path: path, Type: tree.File, Mode: 0o644, ModTime: epoch}
+}
+
+func symlink(path, target string) tree.Entry {
+	return tree.Entry{Path: path, Type: tree.Symlink, Link: target, ModTime: epoch}
+}
+
+// readText returns a small file of the tree, or nothing.
+func readText(a *tree.Archive, name string) string {
+	content, _ := a.ReadFile(name)
+	return string(content)
 }

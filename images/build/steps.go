@@ -15,68 +15,66 @@ import (
 	"github.com/deployer-hpc/deployer/images/tree"
 )
 
-const aptLists = "var/lib/apt/lists/"
+const environmentFile = "etc/environment"
 
 // buildLogs record when a build ran, so they would make every image differ.
 var buildLogs = []string{
 	"var/cache/ldconfig/aux-cache", "var/log/alternatives.log", "var/log/dpkg.log",
 	"var/log/apt/eipp.log.xz", "var/log/apt/history.log", "var/log/apt/term.log",
+	"var/log/dnf.log", "var/log/dnf.librepo.log", "var/log/dnf.rpm.log", "var/log/dnf5.log", "var/log/hawkey.log",
 }
 
-// customize installs packages in source, and then runs scripts in it.
-func customize(ctx context.Context, source *tree.Archive, packages, scripts []string, opts Options) (*Result, error) {
-	var steps []sandbox.Step
-	add := func(title string, argv ...string) {
-		steps = append(steps, sandbox.Step{Title: title, Argv: argv, Env: stepEnv()})
-	}
-	if len(packages) > 0 {
-		if _, ok := source.Stat("usr/bin/apt-get"); !ok {
-			return nil, fmt.Errorf("cannot install %s: the image has no /usr/bin/apt-get; use its own package manager in a run step",
-				strings.Join(packages, ", "))
+// step is a command that has the image's own variables, as a login would.
+func (b *builder) step(title string, argv ...string) sandbox.Step {
+	env := stepEnv(b.opts)
+	for line := range strings.Lines(readText(b.archive, environmentFile)) {
+		if name, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok && !strings.ContainsAny(name, "# ") {
+			env = append(env, name+"="+strings.Trim(value, `"`))
 		}
-		add("updating the package lists", "apt-get", "update", "--option=APT::Update::Error-Mode=any")
-		add("installing packages", slices.Concat([]string{
-			"apt-get", "install", "--yes", "--no-install-recommends", "--option=Dpkg::Options::=--force-confold", "--",
-		}, packages)...)
-		add("removing downloaded packages", "apt-get", "clean")
 	}
-	for i, script := range scripts {
-		add(fmt.Sprintf("run step %d of %d (%s)", i+1, len(scripts), script), "/bin/sh", "-ec", "--", script)
-	}
+	return sandbox.Step{Title: title, Argv: argv, Env: env}
+}
 
-	loans, err := stepLoans(ctx, source)
-	if err != nil {
-		return nil, err
+// run moves the tree on by some steps, whose result is kept for the next build that gets this far.
+func (b *builder) run(ctx context.Context, steps ...sandbox.Step) error {
+	for _, step := range steps {
+		b.history = append(b.history, hashOf(step.Argv...))
 	}
-	for _, name := range []string{"dev", "etc", "proc", "tmp"} {
-		if _, ok := source.Lstat(name); ok {
-			continue
+	next, err := cached(ctx, b.history, steps[0].Title, b.opts, func(w io.Writer) error {
+		loans, err := stepLoans(ctx, b.archive, b.opts)
+		if err = errors.Join(err, addMountPoints(b.archive)); err != nil {
+			return err
 		}
-		dir := tree.Entry{Path: name, Type: tree.Dir, Mode: 0o755, ModTime: epoch}
-		if name == "tmp" {
-			dir.Mode = 0o1777
+		result, err := runSteps(ctx, b.archive, loans, steps, b.opts)
+		if err != nil {
+			return err
 		}
-		err = errors.Join(err, source.Put(dir, nil))
+		defer result.Close()
+		for _, name := range buildLogs {
+			result.archive.Remove(name)
+		}
+		_, err = result.WriteTo(w)
+		return err
+	})
+	if err == nil {
+		_ = b.Result.Close() // it was only read
+		b.Result = next
 	}
-	if err != nil {
-		return nil, err
-	}
-	result, err := runSteps(ctx, source, loans, steps, opts)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range buildLogs {
-		result.archive.Remove(name)
-	}
-	if len(packages) > 0 {
-		// The lists are large, change daily, and were fetched only for this.
-		for _, name := range result.archive.Names(aptLists) {
-			if e, _ := result.archive.Lstat(aptLists + name); e.Type == tree.File {
-				result.archive.Remove(e.Path)
-			}
+	return err
+}
+
+func addMountPoints(a *tree.Archive) (err error) {
+	for name, mode := range map[string]uint32{"dev": 0o755, "etc": 0o755, "proc": 0o755, "tmp": 0o1777} {
+		if _, ok := a.Lstat(name); !ok {
+			err = errors.Join(err, a.Put(tree.Entry{Path: name, Type: tree.Dir, Mode: mode, ModTime: epoch}, nil))
 		}
 	}
-	return result, nil
+	return err
+}
+
+// oneLine shortens a title for progress: a script can run to pages.
+func oneLine(title string) string {
+	return fmt.Sprintf("%.100s", strings.Join(strings.Fields(title), " "))
 }
 
 // runSteps returns source as the steps leave it. It lends them files for the duration.
@@ -86,10 +84,12 @@ func runSteps(ctx context.Context, source *tree.Archive, loans []*loan, steps []
 			return nil, err
 		}
 	}
-	// A script can run to pages, and progress has one line.
-	progress := func(title string) { opts.Progress(fmt.Sprintf("%.100s", strings.Join(strings.Fields(title), " "))) }
+	job := sandbox.Job{Tree: source, Steps: steps, Clamp: epoch, Progress: func(title string) { opts.Progress(oneLine(title)) }, Log: opts.Log}
 	f, err := cache.Temp(func(w io.Writer) error {
-		return sandbox.Run(ctx, sandbox.Job{Tree: source, Steps: steps, Clamp: epoch, Progress: progress, Log: opts.Log}, w)
+		if opts.Remote != nil {
+			return opts.Remote.Run(ctx, job, w)
+		}
+		return sandbox.Run(ctx, job, w)
 	})
 	if err != nil {
 		return nil, err
@@ -107,6 +107,7 @@ func runSteps(ctx context.Context, source *tree.Archive, loans []*loan, steps []
 	return result, nil
 }
 
-func stepEnv() []string {
-	return append(apt.Env(), "SOURCE_DATE_EPOCH="+strconv.FormatInt(epoch.Unix(), 10), "SYSTEMD_OFFLINE=1")
+// stepEnv is every step's. The user's own proxy comes after the site's, and so wins.
+func stepEnv(opts Options) []string {
+	return slices.Clip(slices.Concat(opts.Mirrors.Environment(), apt.Env(), []string{"SOURCE_DATE_EPOCH=" + strconv.FormatInt(epoch.Unix(), 10), "SYSTEMD_OFFLINE=1"}))
 }

@@ -148,7 +148,11 @@ func (a *Archive) add(e Entry, in *inode) error {
 // Put adds or replaces an entry, with any missing parents. A File's size is that of content.
 func (a *Archive) Put(e Entry, content []byte) error {
 	e.Size = int64(len(content))
-	open := func() (io.Reader, error) { return bytes.NewReader(content), nil }
+	return a.PutFrom(e, func() (io.Reader, error) { return bytes.NewReader(content), nil })
+}
+
+// PutFrom is Put for content that is read, to its end, only when it is needed.
+func (a *Archive) PutFrom(e Entry, open func() (io.Reader, error)) error {
 	if err := a.add(e, &inode{open: open}); err != nil {
 		return entryError(e.Path, err)
 	}
@@ -187,6 +191,35 @@ func (a *Archive) Names(dir string) []string {
 		return nil
 	}
 	return slices.Sorted(maps.Keys(n.children))
+}
+
+// Glob returns the paths that match a pattern, in which only the last name has wildcards.
+func (a *Archive) Glob(pattern string) (paths []string) {
+	dir, base := path.Split(pattern)
+	for _, name := range a.Names(dir) {
+		if ok, _ := path.Match(base, name); ok {
+			paths = append(paths, dir+name)
+		}
+	}
+	return paths
+}
+
+// FillXattr gives an attribute to each file that lacks it, unless value returns nothing.
+func (a *Archive) FillXattr(name string, value func(Entry) (string, error)) error {
+	for e, in := range a.all() {
+		if e.Type == HardLink || e.hasXattr(name) {
+			continue
+		}
+		v, err := value(e)
+		if err != nil {
+			return entryError(e.Path, err)
+		}
+		if v != "" {
+			in.Xattrs = append(slices.Clone(in.Xattrs), Xattr{name, v})
+			SortXattrs(in.Xattrs)
+		}
+	}
+	return nil
 }
 
 // ReadFile returns the content of a small file: one of at most 16 MiB.

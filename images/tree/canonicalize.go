@@ -38,28 +38,46 @@ func Canonicalize(dst io.Writer, src io.ReaderAt, size int64, opts Options) erro
 // its machine identity and the attributes of other file systems than ext4.
 // src must stay open and unchanged for as long as the Archive is used.
 func Scan(src io.ReaderAt, size int64, opts Options) (*Archive, error) {
-	s := scanner{archive: NewArchive(), src: io.NewSectionReader(src, 0, size), opts: opts}
+	s := newScanner(NewArchive(), src, size, opts)
+	if err := s.each(s.add); err != nil {
+		return nil, err
+	}
+	return s.archive, s.archive.finish()
+}
+
+func (a *Archive) finish() error {
+	if err := a.resolveACLs(); err != nil {
+		return err
+	}
+	return a.removeIdentity()
+}
+
+func newScanner(into *Archive, src io.ReaderAt, size int64, opts Options) *scanner {
+	s := &scanner{archive: into, src: io.NewSectionReader(src, 0, size), opts: opts}
 	// Seeking lets archive/tar skip content.
 	s.tar = tar.NewReader(struct {
 		io.Reader
 		io.Seeker
 	}{unending{s.src}, s.src})
+	return s
+}
+
+func (s *scanner) each(take func(*tar.Header) error) error {
 	for {
 		h, err := s.tar.Next()
 		if err == io.EOF {
-			break
+			return nil
 		}
 		if err != nil {
-			return nil, fmt.Errorf("reading the tar header at byte %d: %w", s.headerAt, err)
+			return fmt.Errorf("reading the tar header at byte %d: %w", s.headerAt, err)
 		}
-		if err := s.add(h); err != nil {
-			return nil, entryError(h.Name, err)
+		if h.Size > MaxSize {
+			return entryError(h.Name, fmt.Errorf("it is larger than %d GiB", MaxSize>>30))
+		}
+		if err := take(h); err != nil {
+			return entryError(h.Name, err)
 		}
 	}
-	if err := s.archive.resolveACLs(); err != nil {
-		return nil, err
-	}
-	return s.archive, s.archive.removeIdentity()
 }
 
 type scanner struct {
@@ -71,9 +89,6 @@ type scanner struct {
 }
 
 func (s *scanner) add(h *tar.Header) error {
-	if h.Size > MaxSize {
-		return fmt.Errorf("it is larger than %d GiB", MaxSize>>30)
-	}
 	in, err := s.skipContent(h)
 	if err != nil {
 		return err

@@ -3,7 +3,10 @@
 // that tar is the tree's identity.
 package tree
 
-import "time"
+import (
+	"io/fs"
+	"time"
+)
 
 // Type is the kind of an entry, as its tar type flag.
 type Type byte
@@ -18,6 +21,13 @@ const (
 	Dir      Type = '5'
 	FIFO     Type = '6'
 )
+
+// Mode returns the type as package fs has it.
+func (t Type) Mode() fs.FileMode {
+	return map[Type]fs.FileMode{
+		Dir: fs.ModeDir, Symlink: fs.ModeSymlink, FIFO: fs.ModeNamedPipe, Block: fs.ModeDevice, Char: fs.ModeDevice | fs.ModeCharDevice,
+	}[t]
+}
 
 // Entry is one name in a tree.
 type Entry struct {

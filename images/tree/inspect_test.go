@@ -29,10 +29,13 @@ func TestInspect(t *testing.T) {
 		want System
 	}{{
 		files("boot/vmlinuz-6.9.1", "boot/initrd.img-6.9.1", "boot/vmlinuz-6.12.1", "boot/initrd.img-6.12.1", "boot/vmlinuz-6.13.0"),
-		System{"/boot/vmlinuz-6.12.1", "/boot/initrd.img-6.12.1", "6.12.1", []string{"/boot/vmlinuz-6.9.1", "/boot/vmlinuz-6.12.1", "/boot/vmlinuz-6.13.0"}},
+		System{"/boot/vmlinuz-6.12.1", "/boot/initrd.img-6.12.1", "6.12.1", []string{"/boot/vmlinuz-6.9.1", "/boot/vmlinuz-6.12.1", "/boot/vmlinuz-6.13.0"}, ""},
 	}, {
 		files("boot/vmlinuz-5.el9 -> /lib/modules/5.el9/vmlinuz", "usr/lib/modules/5.el9/vmlinuz", "boot/initramfs-5.el9.img", "boot/vmlinuz-6 -> gone"),
-		System{"/usr/lib/modules/5.el9/vmlinuz", "/boot/initramfs-5.el9.img", "5.el9", []string{"/boot/vmlinuz-5.el9"}},
+		System{"/usr/lib/modules/5.el9/vmlinuz", "/boot/initramfs-5.el9.img", "5.el9", []string{"/boot/vmlinuz-5.el9"}, ""},
+	}, {
+		files("boot/vmlinuz-1", "boot/initrd.img-1", "boot/vmlinuz-2", "boot/initrd.img-2", KernelLink+" -> /boot/vmlinuz-1", ArchLink+" -> x86-64-v3"),
+		System{"/boot/vmlinuz-1", "/boot/initrd.img-1", "1", []string{"/boot/vmlinuz-1", "/boot/vmlinuz-2"}, "x86-64-v3"},
 	}} {
 		got, err := Inspect(slices.Concat(c.boot, userland))
 		must(t, err)

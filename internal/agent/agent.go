@@ -84,9 +84,9 @@ func (a *Agent) carryOut(ctx context.Context, task *agentapi.Task) {
 	case task.Inspect != nil:
 		report.Hardware, err = a.inspect(ctx, task.Inspect)
 	case task.Install != nil:
-		var hostKey string
-		report = a.reporting(ctx, task.ID, func(p *progress) { hostKey, err = a.install(ctx, task.ID, task.Install, &p.bytes) })
-		report.HostKey = hostKey
+		var done agentapi.Installed
+		report = a.reporting(ctx, task.ID, func(p *progress) { done, err = a.install(ctx, task.ID, task.Install, &p.bytes) })
+		report.Installed = done
 	case task.Erase != nil:
 		report = a.reporting(ctx, task.ID, func(p *progress) { err = a.erase(ctx, task.Erase, p) })
 	case task.Kexec != nil:

@@ -12,12 +12,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/imaging"
 )
 
 func (a *Agent) inspect(ctx context.Context, in *agentapi.Inspect) (*agentapi.Hardware, error) {
-	hw := &agentapi.Hardware{BootMAC: a.Params.MAC.String(), CPUModel: cpuModel(), Cores: cores()}
+	hw := &agentapi.Hardware{
+		BootMAC: a.Params.MAC.String(), Revision: agentapi.Revision,
+		Arch: arch.OfMachine(strings.Fields(cpuInfo("flags"))), CPUModel: cpuInfo("model name"), Cores: cores(),
+	}
 	var info unix.Sysinfo_t
 	if err := unix.Sysinfo(&info); err != nil {
 		return nil, err
@@ -43,6 +47,7 @@ func (a *Agent) inspect(ctx context.Context, in *agentapi.Inspect) (*agentapi.Ha
 	for i := range hw.Disks {
 		d := &hw.Disks[i]
 		if err := withDisk(d.Name, func(disk *imaging.Disk) (err error) {
+			d.Scratch, _ = disk.Scratch()
 			d.Contents, err = disk.Contents()
 			return err
 		}); err != nil {
@@ -119,9 +124,9 @@ func diskPath(dir, location string) string {
 	return path
 }
 
-func cpuModel() string {
+func cpuInfo(field string) string {
 	for line := range strings.Lines(attribute("/proc", "cpuinfo")) {
-		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == "model name" {
+		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == field {
 			return strings.TrimSpace(value)
 		}
 	}

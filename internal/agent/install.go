@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"sync/atomic"
@@ -16,7 +15,6 @@ import (
 	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 	"github.com/deployer-hpc/deployer/internal/imaging"
 	"github.com/deployer-hpc/deployer/internal/swarm"
-	"github.com/deployer-hpc/deployer/internal/system"
 )
 
 // installation is a complete system on a disk.
@@ -45,53 +43,48 @@ func (a *Agent) forget() {
 }
 
 // install writes the boot loader last, so that an interrupted installation does not boot.
-func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, written *atomic.Int64) (hostKey string, err error) {
+func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, written *atomic.Int64) (done agentapi.Installed, err error) {
 	a.forget()
 	manifest, err := get[images.Manifest](ctx, a.server, agentapi.PathManifest+"?task="+task)
 	if err != nil {
-		return "", err
+		return done, err
 	}
 	var previous *images.Manifest
 	if in.Previous == manifest.Digest {
 		previous = manifest
 	} else if in.Previous != "" {
 		if previous, err = get[images.Manifest](ctx, a.server, agentapi.PathManifest+"?previous&task="+task); err != nil {
-			return "", err
+			return done, err
 		}
 	}
 	source := &swarm.Node{Image: manifest, Server: tracker{a.server, task}, Key: in.SwarmKey, IP: a.Params.Addr.Addr(), Log: a.Log}
 	a.source = source
 	defer func() { time.AfterFunc(linger, source.Close) }()
-	image := imaging.Image{Manifest: manifest, Previous: previous, Source: source, RootSize: in.RootSize, Written: written}
+	image := imaging.Image{Manifest: manifest, Previous: previous, Source: source, RootSize: in.RootSize, Scratch: in.Scratch, Written: written}
 	a.Log.Info("writing", "image", manifest.Digest, "disk", in.Disk)
 	// Or the firmware might boot an older system from one of these.
 	for _, name := range in.Wipe {
 		if err := withDisk(name, (*imaging.Disk).Wipe); err != nil {
-			return "", err
+			return done, err
 		}
 	}
 	if in.Preload {
-		return "", withDisk(in.Disk, func(disk *imaging.Disk) error { return disk.Preload(ctx, image) })
+		return done, withDisk(in.Disk, func(disk *imaging.Disk) error { return disk.Preload(ctx, image) })
 	}
 	image.Kit = func(w io.Writer) error { return initrd.Archive(w, a.Kit) }
 	entry := imaging.BootEntry{System: manifest.System, Params: in.KernelParams}
 	err = withDisk(in.Disk, func(disk *imaging.Disk) (err error) {
-		if entry.Root, err = disk.Write(ctx, image); err != nil {
-			return err
+		if in.SettingsOnly {
+			entry.Root, err = disk.RootID()
+		} else {
+			entry.Root, err = disk.Write(ctx, image)
 		}
-		local := system.Local{MAC: a.Params.MAC.String(), Root: entry.Root, MountOptions: imaging.MountOptions}
-		if err := disk.Mounted(func(dir string) (err error) {
-			hostKey, err = system.Configure(dir, in.System, local)
-			return err
-		}); err != nil {
-			return fmt.Errorf("configure the system: %w", err)
+		if err == nil {
+			done, err = a.configure(disk, in, entry)
 		}
-		return disk.InstallGRUB(a.Kit, entry)
+		return err
 	})
-	if err == nil {
-		a.installed = &installation{in.Disk, entry}
-	}
-	return hostKey, err
+	return done, err
 }
 
 func (a *Agent) loadInstalled() error {

@@ -1,11 +1,13 @@
 package agentapi
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/internal/system"
 )
 
@@ -18,6 +20,12 @@ const (
 	PathChunks     = "/v1/chunks"     // POST ?task=ID swarm.Want, for some chunks
 	PathNeighbours = "/v1/neighbours" // POST ?task=ID swarm.Hello, for a list of swarm.Neighbour
 )
+
+// Revision changes whenever an older agent would misread a Task.
+const Revision = 1
+
+// ErrConfigure starts the error of an Install whose settings do not suit the image.
+var ErrConfigure = errors.New("cannot configure the system")
 
 // PollTime is the longest that the server holds a request for PathTask.
 const PollTime = 30 * time.Second
@@ -59,6 +67,10 @@ type Install struct {
 	Previous string `json:"previous,omitempty"`
 	// SwarmKey is set if the node is to exchange chunks with others.
 	SwarmKey []byte `json:"swarm_key,omitempty"`
+	// SettingsOnly leaves the disk's system in place, and writes no chunks.
+	SettingsOnly bool `json:"settings_only,omitempty"`
+	// Scratch is where the scratch partition starts, or 0 for none. One that is there already is kept.
+	Scratch int64 `json:"scratch,omitempty"`
 	// Preload stops after the chunks, and needs none of the fields below RootSize.
 	Preload      bool          `json:"preload,omitempty"`
 	RootSize     int64         `json:"root_size"`
@@ -84,16 +96,25 @@ type Report struct {
 
 	Hardware *Hardware `json:"hardware,omitempty"` // of Inspect
 	Method   string    `json:"method,omitempty"`   // of Erase
-	HostKey  string    `json:"host_key,omitempty"` // of Install, as in known_hosts
+	Installed
+}
+
+// Installed is what came of an Install.
+type Installed struct {
+	HostKey string `json:"host_key,omitempty"` // as in known_hosts
+	// OtherKernels says that the holder has installed some, among which only the disk's boot loader chooses.
+	OtherKernels bool `json:"other_kernels,omitempty"`
 }
 
 // Hardware is what an agent finds in its node.
 type Hardware struct {
-	BootMAC  string `json:"boot_mac"` // of the interface that the agent uses
-	CPUModel string `json:"cpu_model"`
-	Cores    int    `json:"cores"`
-	Memory   int64  `json:"memory"`
-	Disks    []Disk `json:"disks"`
+	BootMAC  string    `json:"boot_mac"`           // of the interface that the agent uses
+	Revision int       `json:"revision,omitempty"` // the agent's
+	Arch     arch.Arch `json:"arch,omitempty"`
+	CPUModel string    `json:"cpu_model"`
+	Cores    int       `json:"cores"`
+	Memory   int64     `json:"memory"`
+	Disks    []Disk    `json:"disks"`
 }
 
 // Disk is one whole disk.
@@ -104,6 +125,8 @@ type Disk struct {
 	Serial string `json:"serial,omitempty"`
 	WWN    string `json:"wwn,omitempty"`
 	Path   string `json:"path"`
+	// Scratch is where its scratch partition starts, if it has one.
+	Scratch int64 `json:"scratch,omitempty"`
 	// External disks, on USB or a SAN, are left alone unless the site names them.
 	External bool `json:"external,omitempty"`
 	// Contents describes the data on the disk. It is empty when the disk is blank.

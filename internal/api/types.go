@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/deployer-hpc/deployer/environments"
+	"github.com/deployer-hpc/deployer/images/mirror"
 )
 
 // HostKeyHeader carries the node's host key in the answer that opens an SSH tunnel.
@@ -12,10 +13,9 @@ const HostKeyHeader = "Deployer-Host-Key"
 
 // Info describes the site to a client.
 type Info struct {
-	User                 string `json:"user"`
-	Admin                bool   `json:"admin"`
-	DebianMirror         string `json:"debian_mirror,omitempty"`
-	DebianSecurityMirror string `json:"debian_security_mirror,omitempty"`
+	User    string     `json:"user"`
+	Admin   bool       `json:"admin"`
+	Mirrors mirror.Set `json:"mirrors"`
 }
 
 // Node is a node's status.
@@ -87,6 +87,7 @@ type Disk struct {
 type Image struct {
 	Digest string `json:"digest"`
 	Kernel string `json:"kernel"`
+	Arch   string `json:"arch,omitempty"`
 	Size   int64  `json:"size"`
 	Stored int64  `json:"stored"`
 }
@@ -99,6 +100,8 @@ type Definition struct {
 	Source      string                `json:"source"`
 	Vars        map[string]string     `json:"vars,omitempty" doc:"The variables that the image was built with."`
 	Settings    environments.Settings `json:"settings"`
+	Parent      string                `json:"parent,omitempty" doc:"The version that it extends."`
+	Inherited   environments.Settings `json:"inherited,omitzero" required:"false" doc:"The parent's settings."`
 	Shipped     bool                  `json:"shipped,omitempty"`
 }
 
@@ -123,6 +126,13 @@ type DeployRequest struct {
 	MinNodes     int                   `json:"min_nodes,omitempty"`
 	Cold         bool                  `json:"cold,omitempty" doc:"Start the system through firmware."`
 	SkipDeployed bool                  `json:"skip_deployed,omitempty" doc:"Leave alone the nodes that run the same already."`
+	SettingsOnly bool                  `json:"settings_only,omitempty" doc:"Restart the nodes' systems with these settings, and keep their files."`
+}
+
+// PreviewRequest asks what a deployment would do. Its Environment need not exist yet.
+type PreviewRequest struct {
+	DeployRequest
+	Image string `json:"image,omitempty" doc:"Its digest, if it is built."`
 }
 
 // RetryRequest reopens a deployment for its nodes that are not ready.

@@ -39,6 +39,9 @@ func (u unpacked) read(name string) ([]byte, error) { return os.ReadFile(u.path(
 
 // extract runs none of the packages' scripts, so it needs neither root nor namespaces.
 func (u unpacked) extract(ctx context.Context, spec apt.Bootstrap) error {
+	if err := apt.CheckTools(); err != nil {
+		return err
+	}
 	argv, err := spec.Command(u.dir, "--mode=chrootless", "--variant=extract",
 		"--skip=check/chrootless", "--skip=essential/unlink", "--skip=cleanup/apt")
 	if err != nil {

@@ -66,9 +66,18 @@ func (c *Catalog) Image(user identity.User, want state.Image) (*images.Manifest,
 	return nil, fault.NotFound.Errorf("you have no such image")
 }
 
+// Readable returns an image that is user's own, or that of a version which they may deploy.
+func (c *Catalog) Readable(user identity.User, digest string) (*images.Manifest, error) {
+	visible, err := c.Versions(user)
+	if err == nil && slices.ContainsFunc(visible, func(v state.Version) bool { return v.Image == digest }) {
+		return c.Store.Manifest(digest)
+	}
+	return c.Image(user, state.Image{Digest: digest})
+}
+
 // Register adds a version. A shipped environment that an admin built serves the whole site.
 func (c *Catalog) Register(user identity.User, v state.Version) (state.Version, error) {
-	if err := errors.Join(environments.CheckName(v.Name), v.Settings.Validate()); err != nil {
+	if err := errors.Join(environments.CheckName(v.Name), v.Settings.Validate(), v.Inherited.Validate()); err != nil {
 		return v, fault.Invalid.Wrap(err)
 	}
 	if user.Name == siteName {

@@ -33,6 +33,11 @@ func (c *Client) Power(ctx context.Context, r api.PowerRequest) ([]api.Result, e
 	return post[[]api.Result](ctx, c, "/power", r)
 }
 
+// Reboot restarts the nodes' systems, and waits for them.
+func (c *Client) Reboot(ctx context.Context, set string) ([]api.Result, error) {
+	return post[[]api.Result](ctx, c, "/reboot", api.NodeSet{Nodes: set})
+}
+
 // Survey starts the agent on nodes and lists their disks.
 func (c *Client) Survey(ctx context.Context, set string) ([]api.Survey, error) {
 	return post[[]api.Survey](ctx, c, "/surveys", api.NodeSet{Nodes: set})
@@ -81,6 +86,17 @@ func (c *Client) Image(ctx context.Context, digest string) (api.Image, error) {
 	return get[api.Image](ctx, c, "/images", url.Values{"digest": {digest}})
 }
 
+// Download writes an image's canonical tar.
+func (c *Client) Download(ctx context.Context, digest string, w io.Writer) error {
+	resp, err := c.send(ctx, http.MethodGet, "/images/"+url.PathEscape(digest)+"/tar", http.Header{}, nil)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	_, err = io.Copy(w, resp.Body)
+	return err
+}
+
 // Upload stores a canonical tar as the image of a recipe.
 func (c *Client) Upload(ctx context.Context, recipe string, tar io.Reader) (api.Image, error) {
 	return receive[api.Image](c.send(ctx, http.MethodPost, "/images?recipe="+url.QueryEscape(recipe), http.Header{"Content-Type": {"application/x-tar"}}, tar))
@@ -104,6 +120,11 @@ func (c *Client) Register(ctx context.Context, d api.Definition) (api.Version, e
 // Deploy starts a deployment.
 func (c *Client) Deploy(ctx context.Context, r api.DeployRequest) (api.Deployment, error) {
 	return post[api.Deployment](ctx, c, "/deployments", r)
+}
+
+// Preview says what a deployment would do to each node.
+func (c *Client) Preview(ctx context.Context, r api.PreviewRequest) ([]api.Result, error) {
+	return post[[]api.Result](ctx, c, "/previews", r)
 }
 
 // Deployments returns the newest deployments: the caller's, or all that the caller may see.

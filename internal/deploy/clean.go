@@ -187,16 +187,19 @@ func (c *cleaning) eraseProgress(plan DiskPlan) func(agentapi.Report) {
 
 // erase is the one way in which a node comes to be nobody's. boot must be fresh from netboot.
 func (m *Manager) erase(ctx context.Context, n *site.Node, boot *hub.Boot, plan DiskPlan, quick bool, progress func(agentapi.Report)) (method string, err error) {
-	task := &agentapi.Erase{Quick: quick}
+	task := &agentapi.Erase{}
 	for _, d := range plan.Written() {
 		task.Disks = append(task.Disks, d.Name)
 	}
-	if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Image, r.Deployment, r.HostKey = "", 0, "" }); err != nil {
+	if err := m.DB.UpdateNode(n.Name, func(r *state.Node) {
+		r.Image, r.Deployment, r.HostKey = "", 0, ""
+		task.Quick = quick && !r.Secrets // which root could read from the raw disk
+	}); err != nil {
 		return "", err
 	}
 	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Erase: task}, Stall: m.Site.Timeouts.Stall, Progress: progress})
 	if err != nil {
 		return "", fmt.Errorf("erase: %w", err)
 	}
-	return Printable(report.Method), m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Holder = state.Nobody })
+	return Printable(report.Method), m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Holder, r.Secrets = state.Nobody, false })
 }

@@ -37,7 +37,7 @@ func (r *run) members() []*member {
 		n, known := r.m.Site.Node(t.Node)
 		if record := records[t.Node]; known && t.Step == state.Ready && record.Deployment == r.ID {
 			members = append(members, &member{t, n, system.Peer{
-				Name: n.Name, Domain: n.Network.Domain, Addr: n.IP, Cores: record.Hardware.Cores, HostKey: record.HostKey,
+				Name: n.Name, Domain: n.Network.Domain, Addr: n.IP, Others: links(n, r.Settings)[1:], Cores: record.Hardware.Cores, HostKey: record.HostKey,
 			}})
 		}
 	}
@@ -131,13 +131,13 @@ func (r *run) introduce(ctx context.Context, members []*member) map[*member]erro
 }
 
 // unpackCommand takes what pack returns.
-const unpackCommand = "tar -C / -xmf -"
+const unpackCommand = "tar -C / -xmf - && if test -e /sys/fs/selinux/enforce; then restorecon -R /etc/deployer /etc/hosts /etc/ssh /root/.ssh || true; fi"
 
 func pack(files []system.File) ([]byte, error) {
 	var buf bytes.Buffer
 	w := tar.NewWriter(&buf)
 	for _, f := range files {
-		if err := w.WriteHeader(&tar.Header{Name: f.Path[1:], Mode: f.Mode, Size: int64(len(f.Content))}); err != nil {
+		if err := w.WriteHeader(&tar.Header{Name: f.Path[1:], Mode: f.Mode, Uid: int(f.UID), Size: int64(len(f.Content))}); err != nil {
 			return nil, err
 		}
 		if _, err := w.Write([]byte(f.Content)); err != nil {
@@ -146,55 +146,4 @@ func pack(files []system.File) ([]byte, error) {
 	}
 	err := w.Close()
 	return buf.Bytes(), err
-}
-
-// probeMTU finds the members that jumbo frames do not reach. Each pings the next
-// on its network; a success vouches for both, and the others get a second partner.
-func (r *run) probeMTU(ctx context.Context, members []*member) map[*member]error {
-	byNetwork := map[*site.Network][]*member{}
-	for _, m := range members {
-		if r.mtu(m.node) > 1500 {
-			byNetwork[m.node.Network] = append(byNetwork[m.node.Network], m)
-		}
-	}
-	failures := map[*member]error{}
-	for _, ring := range byNetwork {
-		if len(ring) < 2 {
-			continue
-		}
-		after := func(i, n int) *member { return ring[(i+n)%len(ring)] }
-		broken := forEach(ring, func(i int, m *member) error { return r.ping(ctx, m, after(i, 1)) })
-		vouched := func(i int) bool { return broken[ring[i]] == nil || broken[after(i, len(ring)-1)] == nil }
-		sound := slices.IndexFunc(ring, func(m *member) bool { return broken[m] == nil })
-		second := forEach(ring, func(i int, m *member) error {
-			switch {
-			case vouched(i):
-				return nil
-			case sound >= 0:
-				return r.ping(ctx, m, ring[sound])
-			case len(ring) > 3:
-				return r.ping(ctx, m, after(i, 2))
-			}
-			return broken[m]
-		})
-		for m, err := range second {
-			failures[m] = err
-		}
-		if len(second) == 0 {
-			r.note("", fmt.Sprintf("MTU %d passes between the nodes", r.mtu(ring[0].node)))
-		}
-	}
-	return failures
-}
-
-func (r *run) ping(ctx context.Context, from, to *member) error {
-	const headers = 20 + 8 // IPv4 and ICMP
-	mtu := r.mtu(from.node)
-	// With a deadline, ping goes on until it has one reply.
-	_, err := r.m.runOn(ctx, from.host(), fmt.Sprintf("ping -q -M do -c 1 -w 5 -s %d %s", mtu-headers, to.peer.Addr), nil)
-	if err != nil {
-		return fmt.Errorf("MTU probe: %d-byte packets do not pass from %s to %s (%w); enable jumbo frames on its switch port, or lower the MTU",
-			mtu, from.Node, to.Node, err)
-	}
-	return nil
 }

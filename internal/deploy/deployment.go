@@ -120,6 +120,9 @@ func (m *Manager) open(d *state.Deployment, nodes []*site.Node) error {
 	if err := errors.Join(context.Cause(m.ctx), m.checkFree(d.Holder == state.SiteSystem, nodes...)); err != nil {
 		return err
 	}
+	if err := m.checkFeasible(*d, image, nodes); err != nil {
+		return err
+	}
 	if err := m.DB.StartDeployment(d, Names(nodes)); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ package deploy
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -33,6 +34,7 @@ type BMC interface {
 	Off(context.Context) error
 	Cycle(context.Context) error
 	Boot(context.Context, ipmi.Device) error
+	Console(context.Context, io.Writer) error
 }
 
 // Systems reaches deployed systems.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/remote"
 	"github.com/deployer-hpc/deployer/internal/state"
 	"github.com/deployer-hpc/deployer/internal/system"
@@ -15,23 +16,12 @@ import (
 // skip takes a node into this deployment as it is, if its holder's system is up
 // with the same version and settings. Only its ID and keys change.
 func (t *target) skip(ctx context.Context, record state.Node) (skipped bool, _ error) {
-	if record.Deployment == 0 || record.Holder != t.Holder || record.Problem != "" {
-		return false, nil
-	}
-	old, err := t.m.DB.Deployment(record.Deployment)
-	if err != nil {
+	if same, err := t.m.runsAlready(t.Deployment, t.image, record); !same {
 		return false, err
-	}
-	version, err := t.m.DB.Version(old.Version)
-	if err != nil {
-		return false, err
-	}
-	if version.Image != t.image.Digest || !reflect.DeepEqual(old.Settings, t.Settings) || old.Cold != t.Cold {
-		return false, nil
 	}
 	host := remote.Host{Addr: t.node.IP, Key: record.HostKey}
 	// It shows this deployment if an earlier attempt was cut short.
-	if !t.m.shows(ctx, host, old.ID) && !t.m.shows(ctx, host, t.ID) {
+	if !t.m.shows(ctx, host, record.Deployment) && !t.m.shows(ctx, host, t.ID) {
 		return false, nil
 	}
 	// From here on a failure must not fall back to overwriting it.
@@ -52,6 +42,15 @@ func (t *target) skip(ctx context.Context, record state.Node) (skipped bool, _ e
 		return true, permanent{err}
 	}
 	return true, t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Deployment = t.ID })
+}
+
+// runsAlready tells whether a node was last given all that a deployment asks for.
+func (m *Manager) runsAlready(d state.Deployment, image *images.Manifest, record state.Node) (bool, error) {
+	if record.Deployment == 0 || record.Holder != d.Holder || record.Problem != "" || record.Image != image.Digest {
+		return false, nil
+	}
+	old, err := m.DB.Deployment(record.Deployment)
+	return err == nil && reflect.DeepEqual(old.Settings, d.Settings) && reflect.DeepEqual(old.Account, d.Account) && old.Cold == d.Cold, err
 }
 
 // shows tells whether a system is up now, and is that of a deployment.

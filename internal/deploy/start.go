@@ -8,6 +8,7 @@ import (
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/remote"
+	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 	"github.com/deployer-hpc/deployer/ipmi"
 )
@@ -44,30 +45,39 @@ func (t *target) bootDisk(ctx context.Context, hostKey string) error {
 		return err
 	}
 	if err := t.awaitSystem(ctx, hostKey, t.m.Site.Timeouts.Boot); err != nil {
-		return permanentf("boot: the system was written, but %w; check its console, and the environment's kernel parameters", err)
+		return permanentf("boot: the system was written, but %w; check the environment's kernel and its parameters", err)
 	}
 	return nil
 }
 
 // awaitSystem waits until root logs in and the system shows this deployment's ID.
 func (t *target) awaitSystem(ctx context.Context, hostKey string, limit time.Duration) error {
-	var last error
-	err := within(ctx, limit, "root could not log in within %s", func(ctx context.Context) error {
-		for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-			err := t.m.checkSystem(ctx, remote.Host{Addr: t.node.IP, Key: hostKey}, t.ID)
-			if err == nil {
-				return nil
-			}
-			if ctx.Err() == nil {
-				last = err
-			}
-			if err := sleep(ctx, pause); err != nil {
-				return err
-			}
-		}
+	return t.m.awaitLogin(ctx, t.node, limit, func(ctx context.Context) error {
+		return t.m.checkSystem(ctx, remote.Host{Addr: t.node.IP, Key: hostKey}, t.ID)
 	})
-	if err != nil && last != nil {
-		return fmt.Errorf("%w (%w)", err, last)
-	}
-	return err
+}
+
+// awaitLogin repeats login until it works on a node that is booting.
+func (m *Manager) awaitLogin(ctx context.Context, n *site.Node, limit time.Duration, login func(context.Context) error) error {
+	return m.watchingConsole(ctx, n, func(ctx context.Context) error {
+		var last error
+		err := within(ctx, limit, "root could not log in within %s", func(ctx context.Context) error {
+			for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+				err := login(ctx)
+				if err == nil {
+					return nil
+				}
+				if ctx.Err() == nil {
+					last = err
+				}
+				if err := sleep(ctx, pause); err != nil {
+					return err
+				}
+			}
+		})
+		if err != nil && last != nil {
+			return fmt.Errorf("%w (%w)", err, last)
+		}
+		return err
+	})
 }

@@ -5,22 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
 
-	"github.com/dustin/go-humanize"
-	"golang.org/x/crypto/ssh"
-
 	"github.com/deployer-hpc/deployer/internal/agentapi"
-	"github.com/deployer-hpc/deployer/internal/hub"
-	"github.com/deployer-hpc/deployer/internal/imaging"
-	"github.com/deployer-hpc/deployer/internal/pki"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
-	"github.com/deployer-hpc/deployer/internal/system"
 )
 
 // target takes one node through a deployment.
@@ -55,7 +45,7 @@ func (t *target) deploy(ctx context.Context) {
 		t.begin(state.Ready, "root can log in")
 	case errors.Is(cause, errShutdown):
 	case cause != nil:
-		if t.Step == state.Write || t.Step == state.Kexec || t.Step == state.Reboot {
+		if t.Step == state.Write || t.Step == state.Configure || t.Step == state.Kexec || t.Step == state.Reboot {
 			t.setProblem(t.Node, fmt.Sprintf("deployment %d was cancelled before its system was up", t.ID))
 		}
 		t.begin(state.Cancelled, cause.Error())
@@ -77,24 +67,39 @@ func (t *target) attempt(ctx context.Context) error {
 	if record.Quarantine != "" {
 		return quarantined(record.Quarantine)
 	}
-	mayAdopt := t.Holder == state.Admins
-	if len(record.Adopted) == 0 && !mayAdopt {
+	if len(record.Adopted) == 0 && t.Holder != state.Admins {
 		return permanentf("it was never adopted; an admin must run `deployer nodes adopt -n %s`", t.Node)
 	}
 	// A server that restarted may find the system written and on its way up.
 	if (t.Step == state.Kexec || t.Step == state.Reboot) && record.Deployment == t.ID && record.Boot == "" {
-		if t.awaitSystem(ctx, record.HostKey, t.m.Site.Timeouts.Kexec) == nil {
-			return nil
+		if t.awaitSystem(ctx, record.HostKey, t.m.Site.Timeouts.Kexec) != nil {
+			err = t.bootDisk(ctx, record.HostKey)
 		}
-		return t.bootDisk(ctx, record.HostKey)
+	} else {
+		if t.SkipDeployed {
+			if skipped, err := t.skip(ctx, record); skipped || err != nil {
+				return err
+			}
+		}
+		err = t.bringUp(ctx, record)
 	}
+	if err != nil {
+		return err
+	}
+	return t.finish(ctx)
+}
 
-	if t.SkipDeployed {
-		if skipped, err := t.skip(ctx, record); skipped || err != nil {
-			return err
+// bringUp takes the node through the agent to a system in which root can log in.
+func (t *target) bringUp(ctx context.Context, record state.Node) error {
+	if t.SettingsOnly {
+		if err := checkSameImage(t.Deployment, t.image, record); err != nil {
+			return permanent{err}
 		}
 	}
-
+	// A system that is running is not stopped for a refusal that can be foreseen.
+	if err := checkArch(t.image, record.Hardware); err != nil && record.HostKey != "" {
+		return err
+	}
 	previous := record.Holder
 	boot, err := t.reach(ctx, record)
 	if err != nil {
@@ -105,97 +110,26 @@ func (t *target) attempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rootSize, err := imaging.RootSize(t.image, plan.System.Size, t.node.RootSize)
-	if err != nil {
-		return permanentf("inspect: disk %s is too small: %w", plan.System, err)
+	if record.Hardware.Revision != agentapi.Revision {
+		return errors.Join(errors.New("inspect: its agent is of another release; an admin must run `deployer kit build`"), t.m.endBoot(t.node))
 	}
-	if err := t.m.checkAdopted(t.node, record, plan, mayAdopt); err != nil {
+	erase := previous != state.Nobody && previous != t.Holder
+	in, err := t.layOut(plan, previous != t.Holder)
+	if err = cmp.Or(checkArch(t.image, record.Hardware), err); err == nil {
+		err = t.m.checkAdopted(t.node, record, plan, t.Holder == state.Admins)
+	}
+	if err != nil {
 		return fmt.Errorf("inspect: %w", err)
 	}
-	if previous != state.Nobody && previous != t.Holder {
+	if erase {
 		t.begin(state.Erase, "removing the previous system")
 		if _, err := t.m.erase(ctx, t.node, boot, plan, t.m.Site.Cleaning.Quick || !previous.Private(), nil); err != nil {
 			return err
 		}
 	}
-	hostKey, err := t.write(ctx, boot, plan, rootSize)
+	done, err := t.install(ctx, boot, in)
 	if err != nil {
 		return fmt.Errorf("write: %w", err)
 	}
-	return t.start(ctx, boot, hostKey, t.Cold || slices.Contains(record.NoKexec, t.image.System.KernelVersion))
-}
-
-func (t *target) write(ctx context.Context, boot *hub.Boot, plan DiskPlan, rootSize int64) (hostKey string, err error) {
-	config, err := t.systemConfig()
-	if err != nil {
-		return "", err
-	}
-	install := &agentapi.Install{
-		Disk:         plan.System.Name,
-		RootSize:     rootSize,
-		KernelParams: append(t.node.ConsoleParams(), t.Settings.KernelParams...),
-		System:       config,
-	}
-	for _, d := range plan.Erase {
-		install.Wipe = append(install.Wipe, d.Name)
-	}
-	job := hub.Job{Task: agentapi.Task{Install: install}, Image: t.image, Sent: new(atomic.Int64), Stall: t.m.Site.Timeouts.Stall, Progress: t.progress}
-	if len(t.nodes) > 1 || t.Holder == state.SiteSystem { // which is deployed node by node
-		job.Group = fmt.Sprint(t.Holder)
-	}
-	// From the first byte on, the node is this holder's.
-	if err := t.m.DB.UpdateNode(t.Node, func(r *state.Node) {
-		install.Previous = r.Image
-		r.Holder, r.Image, r.Deployment, r.HostKey = t.Holder, t.image.Digest, 0, ""
-	}); err != nil {
-		return "", err
-	}
-	if job.Previous = t.image; install.Previous != t.image.Digest {
-		if job.Previous, err = t.m.Store.Manifest(install.Previous); err != nil { // there is none, or it has been removed
-			install.Previous = ""
-		}
-	}
-	size, stored := t.image.Size()
-	t.written.Store(0)
-	t.begin(state.Write, fmt.Sprintf("writing %s (%s compressed) to %s", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(stored)), plan.System.Name))
-	report, err := boot.Run(ctx, job)
-	t.Sent += job.Sent.Load()
-	if errors.Is(err, hub.ErrStore) {
-		return "", permanentf("%w; build the environment again with --fresh", err)
-	} else if err != nil {
-		return "", err
-	}
-	// It goes into known_hosts files, so nothing but the key may come with it.
-	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(report.HostKey))
-	if err != nil {
-		return "", fmt.Errorf("the agent's host key: %w", err)
-	}
-	hostKey = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
-	return hostKey, t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Deployment, r.HostKey = t.ID, hostKey })
-}
-
-func (r *run) mtu(n *site.Node) int { return cmp.Or(r.Settings.MTU, n.Network.MTU) }
-
-func (t *target) systemConfig() (system.Config, error) {
-	clusterKey, err := pki.ParseKey([]byte(t.ClusterKey))
-	if err != nil {
-		return system.Config{}, err
-	}
-	network := t.node.Network
-	c := system.Config{
-		Deployment:     strconv.FormatInt(t.ID, 10),
-		Hostname:       t.Node,
-		Domain:         network.Domain,
-		Addr:           netip.PrefixFrom(t.node.IP, network.Subnet.Bits()),
-		Gateway:        network.Gateway,
-		DNS:            network.DNS,
-		MTU:            t.mtu(t.node),
-		AuthorizedKeys: append([]string{t.m.Systems.AuthorizedKey(), pki.AuthorizedKey(clusterKey) + " deployer-cluster"}, t.Keys...),
-		ClusterKey:     t.ClusterKey,
-		MPI:            t.Settings.MPI,
-	}
-	for _, s := range t.Settings.Sysctl {
-		c.Sysctl = append(c.Sysctl, s.Key+" = "+s.Value)
-	}
-	return c, nil
+	return t.start(ctx, boot, done.HostKey, t.Cold || done.OtherKernels || slices.Contains(record.NoKexec, t.image.System.KernelVersion))
 }

@@ -15,6 +15,11 @@ func (v Value) Path() (string, bool) {
 	if !ok {
 		return "", false
 	}
+	return v.Anchor(path)
+}
+
+// Anchor is Path for a path that is only part of the value.
+func (v Value) Anchor(path string) (string, bool) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(v.decoder.file.name), path)
 	}

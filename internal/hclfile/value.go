@@ -83,6 +83,24 @@ func (v Value) Int(check func(int) error) (int, bool) {
 	return int(n), true
 }
 
+// Bool returns true or false, or nil if the value is neither.
+func (v Value) Bool() *bool {
+	if value, ok := v.as(cty.Bool, "true or false"); ok {
+		return new(value.True())
+	}
+	return nil
+}
+
+// Parsed reads a string with parse, and reports its error at the string.
+func Parsed[T any](v Value, parse func(string) (T, error)) (result T, ok bool) {
+	text, ok := v.Text()
+	if !ok {
+		return result, false
+	}
+	result, err := parse(text)
+	return result, v.Check(err)
+}
+
 // List returns the items of a list.
 func (v Value) List() ([]Value, bool) {
 	value, ok := v.Raw()

@@ -22,9 +22,10 @@ import (
 
 // User is an account on the server's machine.
 type User struct {
-	Name  string
-	UID   uint32
-	Admin bool
+	Name     string
+	UID, GID uint32
+	Home     string
+	Admin    bool
 }
 
 // PeerUID returns the user at the other end of a Unix socket, as the kernel vouches.
@@ -104,6 +105,10 @@ func (d *Directory) lookup(ctx context.Context, key string) (User, error) {
 		return User{}, fmt.Errorf("user %q: %w", key, err)
 	}
 	u := User{Name: account[0], UID: uint32(uid)}
+	if len(account) > 5 {
+		gid, _ := strconv.ParseUint(account[3], 10, 32)
+		u.GID, u.Home = uint32(gid), account[5]
+	}
 	u.Admin = uid == 0 || int(uid) == os.Getuid() || slices.Contains(d.Admins, u.Name)
 	if !u.Admin && d.AdminGroup != "" {
 		if u.Admin, err = inGroup(ctx, u.Name, d.AdminGroup); err != nil {

@@ -13,6 +13,9 @@ import (
 
 // writeESP formats the EFI system partition. Firmware finds the loader there without a boot entry.
 func (d *Disk) writeESP(config, loader []byte) error {
+	if err := d.wipeEnds(espRegion); err != nil { // go-diskfs takes new directories' clusters for empty
+		return err
+	}
 	esp, err := fat32.Create(file.New(d.file, false), espRegion.size, espRegion.start, d.sector, "ESP", false)
 	if err != nil {
 		return err

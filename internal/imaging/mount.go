@@ -8,6 +8,7 @@ import (
 	"unicode"
 	"unsafe"
 
+	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 )
 
@@ -30,6 +31,13 @@ func (d *Disk) Mounted(use func(dir string) error) error {
 		return fmt.Errorf("mount %s: %w", device, err)
 	}
 	return errors.Join(use(dir), unmount(dir))
+}
+
+// RootID returns the UUID of the root file system.
+func (d *Disk) RootID() (id uuid.UUID, err error) {
+	const inSuperblock = 1024 + 0x68
+	_, err = d.file.ReadAt(id[:], RootStart+inSuperblock)
+	return id, err
 }
 
 // unmount waits for any child that is between fork and exec, and so holds files that were closed.

@@ -35,7 +35,7 @@ func RootSize(m *images.Manifest, diskSize, wanted int64) (int64, error) {
 		wanted = defaultRootSize
 	}
 	need := m.Layout.MinSize()
-	room := diskSize/mib*mib - RootStart - mib // the backup table ends the disk
+	room := usableEnd(diskSize) - RootStart
 	if room < need {
 		return 0, fmt.Errorf("it has %s, and the image needs %s",
 			humanize.IBytes(uint64(diskSize)), humanize.IBytes(uint64(RootStart+need+mib)))
@@ -79,23 +79,34 @@ func (d *Disk) Wipe() error {
 }
 
 // writeTable writes a GPT with new identifiers. When it returns, nothing on the disk boots.
-func (d *Disk) writeTable(root region) error {
+// A scratch partition that is already at that start keeps its content, also if the power fails meanwhile.
+func (d *Disk) writeTable(root region, scratch int64) error {
 	regions := []region{biosBootRegion, espRegion, kitRegion, root}
-	if !slices.Equal(d.partitions(), regions) {
+	var kept region
+	if scratch != 0 {
+		regions = append(regions, d.scratchRegion(scratch))
+		if present, _ := d.Scratch(); present == scratch {
+			kept = d.scratchRegion(scratch)
+		}
+	}
+	if kept.size == 0 && !slices.Equal(d.partitions(), regions) {
 		if err := d.Wipe(); err != nil {
 			return err
 		}
 	}
 	table := &gpt.Table{LogicalSectorSize: int(d.sector), PhysicalSectorSize: int(d.sector), ProtectiveMBR: true}
-	for i, kind := range []struct {
+	kinds := []struct {
 		name string
 		gpt.Type
-	}{{"bios-boot", gpt.BIOSBoot}, {"esp", gpt.EFISystemPartition}, {KitLabel, linuxReserved}, {"root", gpt.LinuxFilesystem}} {
-		r := regions[i]
+	}{{"bios-boot", gpt.BIOSBoot}, {"esp", gpt.EFISystemPartition}, {KitLabel, linuxReserved}, {"root", gpt.LinuxFilesystem}, {scratchLabel, gpt.LinuxFilesystem}}
+	for i, r := range regions {
 		table.Partitions = append(table.Partitions, &gpt.Partition{
-			Index: i + 1, Name: kind.name, Type: kind.Type,
+			Index: i + 1, Name: kinds[i].name, Type: kinds[i].Type,
 			Start: uint64(r.start / d.sector), End: uint64((r.start+r.size)/d.sector - 1), Size: uint64(r.size),
 		})
+		if r == kept {
+			continue
+		}
 		if err := d.wipeEnds(r); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package imaging
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,7 @@ type Image struct {
 	Previous *images.Manifest // what the disk was last given, or nil
 	Source   Source
 	RootSize int64         // from RootSize
+	Scratch  int64         // where the scratch partition starts, or 0 for none
 	Written  *atomic.Int64 // counts bytes as they reach the disk
 	// Kit, if set, writes what the partition KitLabel is to hold.
 	Kit func(io.Writer) error
@@ -41,10 +43,10 @@ type Image struct {
 // That makes no file system yet, but spares a later Write from fetching them.
 func (d *Disk) Preload(ctx context.Context, img Image) error {
 	root := partition{d, region{RootStart, img.RootSize}}
-	if root.size < img.Manifest.Layout.MinSize() || root.start+root.size+mib > d.size {
+	if root.size < img.Manifest.Layout.MinSize() || root.start+root.size > cmp.Or(img.Scratch, d.size-mib) || img.Scratch >= usableEnd(d.size) {
 		return fmt.Errorf("%s: a root partition of %d bytes does not suit both image and disk", d.name, root.size)
 	}
-	if err := d.writeTable(root.region); err != nil {
+	if err := d.writeTable(root.region, img.Scratch); err != nil {
 		return err
 	}
 	g, ctx := errgroup.WithContext(ctx)

@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -50,7 +49,7 @@ func FromFile(path string) (*Source, error) {
 // Find resolves what -e accepts. A bare name means the caller's own environment,
 // else the one that this deployer ships, else the site's.
 func Find(ctx context.Context, server *client.Client, ref string) (*Source, error) {
-	if strings.EqualFold(filepath.Ext(ref), ".hcl") || filepath.IsAbs(ref) || strings.HasPrefix(ref, ".") {
+	if environments.IsPath(ref) {
 		return FromFile(ref)
 	}
 	v, err := server.Version(ctx, ref)
@@ -85,6 +84,9 @@ func (s *Source) Evaluate(vars map[string]string) (*environments.Environment, er
 	env, err := s.File.Evaluate(merged)
 	if err == nil && !reflect.DeepEqual(env.Image, built.Image) {
 		err = fault.Invalid.Errorf("these variables would change the image of %s, and a version never changes; deploy its file instead (`deployer env show --source` prints it)", s.Version.Ref)
+	}
+	if err == nil && s.Version.Parent != "" {
+		env.Settings = env.Settings.Extending(s.Version.Inherited)
 	}
 	return env, err
 }

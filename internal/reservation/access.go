@@ -54,6 +54,13 @@ func notYours(user identity.User, nodes []string) error {
 	return fault.Forbidden.Errorf("%.200s: in no active reservation of %s's; see `deployer reservations` and `deployer reserve`", nodeset.Fold(nodes), user.Name)
 }
 
+// HolderOf returns the holder that a deployment of the user's would have.
+func (s *Service) HolderOf(user identity.User, nodes []*site.Node) (state.Holder, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.holderOf(user, nodes)
+}
+
 // holderOf returns the one holder as whom user may deploy to all the nodes. An
 // admin needs no reservation, but may not deploy into another's. The caller holds s.mu.
 func (s *Service) holderOf(user identity.User, nodes []*site.Node) (state.Holder, error) {

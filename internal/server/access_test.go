@@ -84,6 +84,8 @@ var table = []row{
 		}
 		return err
 	}},
+	{"reboot", "RRRR", func(c *client.Client, w world) error { return ok(c.Reboot(w.ctx, "node-[1-2]")) }},
+	{"reboot", "RRRA", func(c *client.Client, w world) error { return ok(c.Reboot(w.ctx, "node-1")) }},
 	{"survey", "RRRR", func(c *client.Client, w world) error { return ok(c.Survey(w.ctx, "node-1")) }},
 	{"adopt", "RRRR", func(c *client.Client, w world) error { return ok(c.Adopt(w.ctx, []api.Survey{{Node: "node-1"}})) }},
 	{"clean", "RRRR", func(c *client.Client, w world) error { return ok(c.Clean(w.ctx, "node-1")) }},
@@ -92,6 +94,7 @@ var table = []row{
 
 	{"find-image", "RHHA", func(c *client.Client, w world) error { return ok(c.Image(w.ctx, w.image)) }},
 	{"find-image", "RHHA", func(c *client.Client, w world) error { return ok(c.ImageOf(w.ctx, "private")) }},
+	{"download-image", "RHHA", func(c *client.Client, w world) error { return c.Download(w.ctx, w.image, io.Discard) }},
 	{"register-environment", "RHHA", func(c *client.Client, w world) error {
 		return ok(c.Register(w.ctx, api.Definition{Name: "stolen", Image: w.image}))
 	}},
@@ -107,6 +110,9 @@ var table = []row{
 	{"deployment-log", "RRRA", func(c *client.Client, w world) error { return ok(c.Log(w.ctx, w.deployment, 0, false)) }},
 	{"retry", "RRRA", func(c *client.Client, w world) error { return ok(c.Retry(w.ctx, w.deployment, api.RetryRequest{})) }},
 	{"retry", "RRRR", func(c *client.Client, w world) error { return ok(c.Retry(w.ctx, 1, api.RetryRequest{})) }}, // the expired holder's own
+	{"preview", "RRRA", func(c *client.Client, w world) error {
+		return ok(c.Preview(w.ctx, api.PreviewRequest{DeployRequest: api.DeployRequest{Nodes: "node-1"}}))
+	}},
 	{"cancel", "RRRA", func(c *client.Client, w world) error { return ok(c.Cancel(w.ctx, w.deployment)) }},
 	{"deploy", "RRRR", func(c *client.Client, w world) error {
 		return ok(c.Deploy(w.ctx, api.DeployRequest{Environment: simtest.Environment, Nodes: "node-[1-2]"}))

@@ -34,6 +34,7 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "GET /nodes", "list-nodes", s.listNodes)
 	route(r, "GET /rights", "check-rights", s.checkRights)
 	route(r, "POST /power", "power", s.power)
+	route(r, "POST /reboot", "reboot", s.reboot)
 	route(r, "POST /surveys", "survey", forAdmins(s.survey))
 	route(r, "POST /adoptions", "adopt", forAdmins(s.adopt))
 	route(r, "POST /clean", "clean", forAdmins(s.clean))
@@ -42,12 +43,14 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "GET /nodes/{node}/ssh", "ssh", s.tunnel)
 
 	route(r, "GET /images", "find-image", s.findImage)
+	route(r, "GET /images/{digest}/tar", "download-image", s.downloadImage)
 	route(r, "POST /images", "upload-image", s.uploadImage)
 	route(r, "GET /environments", "list-environments", s.listVersions)
 	route(r, "GET /environment", "get-environment", s.getVersion)
 	route(r, "POST /environments", "register-environment", s.register)
 
 	route(r, "POST /deployments", "deploy", s.deploy)
+	route(r, "POST /previews", "preview", s.preview)
 	route(r, "GET /deployments", "list-deployments", s.listDeployments)
 	route(r, "GET /deployments/{id}", "get-deployment", s.getDeployment)
 	route(r, "GET /deployments/{id}/log", "deployment-log", s.deploymentLog)
@@ -104,10 +107,7 @@ func route[In, Out any](r router, pattern, id string, handle func(*call, *In) (O
 }
 
 func (s *Server) info(c *call, _ *struct{}) (api.Info, error) {
-	return api.Info{
-		User: c.user.Name, Admin: c.user.Admin,
-		DebianMirror: s.site.Mirrors.Debian, DebianSecurityMirror: s.site.Mirrors.DebianSecurity,
-	}, nil
+	return api.Info{User: c.user.Name, Admin: c.user.Admin, Mirrors: s.site.Mirrors}, nil
 }
 
 func convert[From, To any](list []From, each func(From) To) []To {

@@ -1,15 +1,19 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/catalog"
+	"github.com/deployer-hpc/deployer/internal/identity"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/state"
+	"github.com/deployer-hpc/deployer/internal/system"
 )
 
 // ByID is exported because huma sees only the exported fields that an input embeds.
@@ -20,9 +24,39 @@ type ByID struct {
 // plan turns a request into a deployment that lacks only its nodes and their holder.
 func (s *Server) plan(c *call, r api.DeployRequest) (state.Deployment, error) {
 	v, err := s.catalog.Resolve(c.user, r.Environment)
-	return state.Deployment{
-		Owner: c.user.Name, Version: v.ID, Vars: r.Vars, Settings: r.Settings, Keys: r.Keys, MinNodes: r.MinNodes, Cold: r.Cold, SkipDeployed: r.SkipDeployed,
-	}, err
+	d := requested(c.user, r)
+	d.Version = v.ID
+	return d, err
+}
+
+func requested(user identity.User, r api.DeployRequest) state.Deployment {
+	d := state.Deployment{
+		Owner: user.Name, Vars: r.Vars, Settings: r.Settings, Keys: r.Keys, MinNodes: r.MinNodes,
+		Cold: r.Cold, SkipDeployed: r.SkipDeployed, SettingsOnly: r.SettingsOnly,
+	}
+	if wanted := r.Settings.Account; wanted != nil && *wanted && user.UID != 0 {
+		d.Account = &system.Account{Name: user.Name, UID: user.UID, GID: user.GID, Home: cmp.Or(user.Home, "/home/"+user.Name)}
+	}
+	return d
+}
+
+func (s *Server) preview(c *call, in *body[api.PreviewRequest]) (results []api.Result, err error) {
+	nodes, err := s.manager.Resolve(in.Body.Nodes)
+	if err != nil {
+		return nil, err
+	}
+	d := requested(c.user, in.Body.DeployRequest)
+	if d.Holder, err = s.reservations.HolderOf(c.user, nodes); err != nil {
+		return nil, err
+	}
+	var image *images.Manifest
+	if in.Body.Image != "" {
+		if image, err = s.catalog.Readable(c.user, in.Body.Image); err != nil {
+			return nil, err
+		}
+	}
+	err = s.manager.Preview(d, image, nodes, func(node, outcome string, refusal error) { results = append(results, result(node, outcome, refusal)) })
+	return results, err
 }
 
 func (s *Server) deploy(c *call, in *body[api.DeployRequest]) (api.Deployment, error) {

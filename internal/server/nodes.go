@@ -156,6 +156,24 @@ func (s *Server) power(c *call, in *body[api.PowerRequest]) ([]api.Result, error
 	}), nil
 }
 
+func (s *Server) reboot(c *call, in *body[api.NodeSet]) ([]api.Result, error) {
+	nodes, err := s.target(c, in.Body.Nodes, "")
+	if err != nil {
+		return nil, err
+	}
+	rights, err := s.reservations.Rights(c.user, nodes...)
+	if err != nil {
+		return nil, err
+	}
+	return onEach(nodes, func(n *site.Node) api.Result {
+		if rights[n].Err() != nil {
+			return api.Result{Node: n.Name, Error: "the reservation has ended"}
+		}
+		kernel, err := s.manager.Reboot(n, rights[n].Holder)
+		return result(n.Name, "up with kernel "+kernel, err)
+	}), nil
+}
+
 func (s *Server) survey(c *call, in *body[api.NodeSet]) ([]api.Survey, error) {
 	nodes, err := s.target(c, in.Body.Nodes, "")
 	if err != nil {

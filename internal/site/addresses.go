@@ -30,14 +30,14 @@ func decodeAddresses(d *hclfile.Decoder, block hcl.Range, firstIP, ips *hcl.Attr
 	case first.IsSet() && list.IsSet():
 		d.Report(list.Range, "Conflicting arguments", "first_ip and ips both give the addresses; remove one")
 	case first.IsSet():
-		if start, ok := parsed(first, parse); ok {
+		if start, ok := hclfile.Parsed(first, parse); ok {
 			return consecutive(start, count, first)
 		}
 	case list.IsSet():
 		items, ok := perNode(list, count, "")
 		addresses := make([]address, len(items))
 		for i, item := range items {
-			a, valid := parsed(item, parse)
+			a, valid := hclfile.Parsed(item, parse)
 			addresses[i], ok = address{a, item}, ok && valid
 		}
 		return addresses, ok
@@ -98,4 +98,11 @@ func parseMAC(text string) (net.HardwareAddr, error) {
 		return nil, fmt.Errorf("%s is a multicast or empty address, which no interface has; check it for a typing error", mac)
 	}
 	return mac, nil
+}
+
+func checkHostName(name string) error {
+	if !hostName.MatchString(name) {
+		return fmt.Errorf("%q is not a host name or an IPv4 address; give one in each string", name)
+	}
+	return nil
 }

@@ -50,7 +50,7 @@ func (b diskBlock) decode(d *hclfile.Decoder) DiskRule {
 	rule.Serial, _ = serial.Text(checkPattern)
 	rule.WWN, _ = wwn.Text(checkPattern)
 	rule.Model, _ = model.Text(checkPattern)
-	rule.Path, _ = parsed(byPath, parseDiskPath)
+	rule.Path, _ = hclfile.Parsed(byPath, parseDiskPath)
 	return rule
 }
 

@@ -1,8 +1,11 @@
 package site
 
 import (
+	"bytes"
 	"fmt"
+	"net"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -17,6 +20,7 @@ type inventory struct {
 	blocks        map[*Node]hcl.Range
 	byBMC         map[netip.AddrPort]*Node
 	byBMCHost     map[netip.Addr]*Node
+	byDataIP      map[netip.Addr]*Node
 	passwordFiles map[string]bool // those already checked
 }
 
@@ -28,6 +32,7 @@ func newInventory(d *hclfile.Decoder, s *Site) *inventory {
 		blocks:        map[*Node]hcl.Range{},
 		byBMC:         map[netip.AddrPort]*Node{},
 		byBMCHost:     map[netip.Addr]*Node{},
+		byDataIP:      map[netip.Addr]*Node{},
 		passwordFiles: map[string]bool{},
 	}
 }
@@ -44,8 +49,8 @@ func (inv *inventory) add(n *Node, block hcl.Range) bool {
 	return true
 }
 
-// assignMACs takes one address or a list of them.
-func (inv *inventory) assignMACs(n *Node, item hclfile.Value) {
+// claimMACs takes one address or a list of them.
+func (inv *inventory) claimMACs(n *Node, item hclfile.Value) (macs []net.HardwareAddr) {
 	values := []hclfile.Value{item}
 	if item.IsList() {
 		if values, _ = item.List(); len(values) == 0 {
@@ -53,20 +58,21 @@ func (inv *inventory) assignMACs(n *Node, item hclfile.Value) {
 		}
 	}
 	for _, v := range values {
-		mac, ok := parsed(v, parseMAC)
+		mac, ok := hclfile.Parsed(v, parseMAC)
 		if !ok {
 			continue
 		}
 		switch other, taken := inv.site.NodeByMAC(mac); {
-		case other == n:
+		case slices.ContainsFunc(macs, func(m net.HardwareAddr) bool { return bytes.Equal(m, mac) }):
 			v.Check(fmt.Errorf("%s lists %s twice; remove one", n.Name, mac))
-		case taken:
+		case taken && other != n:
 			v.Check(inv.shared(other, n, "MAC address "+mac.String()))
 		default:
 			inv.site.byMAC[string(mac)] = n
-			n.MACs = append(n.MACs, mac)
+			macs = append(macs, mac)
 		}
 	}
+	return macs
 }
 
 func (inv *inventory) assignIP(n *Node, a address) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/internal/hclfile"
 )
 
@@ -24,20 +25,23 @@ const (
 )
 
 type fileBody struct {
-	StateDir     *hcl.Attribute     `hcl:"state_dir"`
-	Socket       *hcl.Attribute     `hcl:"socket"`
-	KitDir       *hcl.Attribute     `hcl:"kit_dir"`
-	AdminGroup   *hcl.Attribute     `hcl:"admin_group"`
-	Admins       *hcl.Attribute     `hcl:"admins"`
-	Attempts     *hcl.Attribute     `hcl:"attempts"`
-	Mirrors      *mirrorsBlock      `hcl:"mirrors,block"`
-	Timeouts     *timeoutsBlock     `hcl:"timeouts,block"`
-	Reservations *reservationsBlock `hcl:"reservations,block"`
-	Cleaning     *cleaningBlock     `hcl:"cleaning,block"`
-	Remote       *remoteBlock       `hcl:"remote,block"`
-	Schedulers   []schedulerBlock   `hcl:"scheduler,block"`
-	Networks     []networkBlock     `hcl:"network,block"`
-	Nodes        []nodesBlock       `hcl:"nodes,block"`
+	StateDir     *hcl.Attribute            `hcl:"state_dir"`
+	Socket       *hcl.Attribute            `hcl:"socket"`
+	KitDir       *hcl.Attribute            `hcl:"kit_dir"`
+	AdminGroup   *hcl.Attribute            `hcl:"admin_group"`
+	Admins       *hcl.Attribute            `hcl:"admins"`
+	Attempts     *hcl.Attribute            `hcl:"attempts"`
+	NTP          *hcl.Attribute            `hcl:"ntp"`
+	Mounts       []environments.MountBlock `hcl:"mount,block"`
+	Secrets      []secretBlock             `hcl:"secret,block"`
+	Mirrors      *mirrorsBlock             `hcl:"mirrors,block"`
+	Timeouts     *timeoutsBlock            `hcl:"timeouts,block"`
+	Reservations *reservationsBlock        `hcl:"reservations,block"`
+	Cleaning     *cleaningBlock            `hcl:"cleaning,block"`
+	Remote       *remoteBlock              `hcl:"remote,block"`
+	Schedulers   []schedulerBlock          `hcl:"scheduler,block"`
+	Networks     []networkBlock            `hcl:"network,block"`
+	Nodes        []nodesBlock              `hcl:"nodes,block"`
 }
 
 // Load reads and checks a site file. If the file can be read but is invalid,
@@ -68,10 +72,19 @@ func Load(path string) (*Site, error) {
 		Reservations: body.Reservations.decode(d),
 		Cleaning:     body.Cleaning.decode(d),
 		Remote:       body.Remote.decode(d),
-		Networks:     decodeNetworks(d, body.Networks),
+		NTP:          d.Optional(body.NTP).Texts(checkHostName),
+		Mounts:       environments.DecodeMounts(d, body.Mounts),
+		Secrets:      decodeSecrets(d, body.Secrets),
+	}
+	for _, n := range decodeNetworks(d, body.Networks) {
+		if n.Kind == Provision {
+			s.Networks = append(s.Networks, n)
+		} else {
+			s.DataNetworks = append(s.DataNetworks, n)
+		}
 	}
 	body.decodeServer(d, s)
-	if len(body.Networks) == 0 {
+	if len(s.Networks) == 0 {
 		d.Report(file.Start(), "Missing network block", `add a block network "provision" with an interface and a subnet`)
 	}
 	// A broken network would make every one of its nodes look wrong.

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -17,9 +18,18 @@ const (
 	defaultAgentPort = 8643
 )
 
-// Network is an IPv4 subnet on which the server boots nodes.
+// The kinds of network. The server is only on those of the first.
+const (
+	Provision  = "provision"
+	Ethernet   = "ethernet"
+	InfiniBand = "infiniband"
+)
+
+// Network is an IPv4 subnet of nodes.
 type Network struct {
 	Name       string
+	Kind       string
+	VLAN       int    // its tag, or 0
 	Interface  string // the server's
 	Subnet     netip.Prefix
 	Gateway    netip.Addr // invalid if there is none
@@ -34,6 +44,8 @@ type Network struct {
 type networkBlock struct {
 	Name      string         `hcl:"name,label"`
 	Range     hcl.Range      `hcl:",def_range"`
+	Kind      *hcl.Attribute `hcl:"kind"`
+	VLAN      *hcl.Attribute `hcl:"vlan"`
 	Interface *hcl.Attribute `hcl:"interface"`
 	Subnet    *hcl.Attribute `hcl:"subnet"`
 	Gateway   *hcl.Attribute `hcl:"gateway"`
@@ -85,21 +97,41 @@ func (b networkBlock) decode(d *hclfile.Decoder) *Network {
 	if n.BootPort == n.AgentPort {
 		d.Report(b.Range, "Conflicting ports", fmt.Sprintf("boot_port and agent_port are both %d; change one", n.BootPort))
 	}
-	n.Interface, _ = d.Required(b.Interface, b.Range, `interface = "eno1"`).Text(checkInterface)
-	n.Subnet, _ = parsed(d.Required(b.Subnet, b.Range, `subnet = "10.0.0.0/22"`), parseSubnet)
-	n.Domain, _ = parsed(d.Optional(b.Domain), parseDomain)
+	b.decodeKind(d, n)
+	n.Subnet, _ = hclfile.Parsed(d.Required(b.Subnet, b.Range, `subnet = "10.0.0.0/22"`), parseSubnet)
+	n.Domain, _ = hclfile.Parsed(d.Optional(b.Domain), parseDomain)
 
 	gateway := d.Optional(b.Gateway)
-	if ip, ok := parsed(gateway, parseIP); ok && n.Subnet.IsValid() && gateway.Check(n.checkHost(ip)) {
+	if ip, ok := hclfile.Parsed(gateway, parseIP); ok && n.Subnet.IsValid() && gateway.Check(n.checkHost(ip)) {
 		n.Gateway = ip
 	}
 	servers, _ := d.Optional(b.DNS).List()
 	for _, server := range servers {
-		if ip, ok := parsed(server, parseIP); ok {
+		if ip, ok := hclfile.Parsed(server, parseIP); ok {
 			n.DNS = append(n.DNS, ip)
 		}
 	}
 	return n
+}
+
+func (b networkBlock) decodeKind(d *hclfile.Decoder, n *Network) {
+	n.Kind = choice(d.Optional(b.Kind), Provision, Ethernet, InfiniBand)
+	vlan := d.Optional(b.VLAN)
+	if n.VLAN = intOr(vlan, 1, 4094, 0); n.VLAN != 0 && n.Kind != Ethernet {
+		vlan.Check(errors.New(`only a network of kind = "ethernet" can be tagged; firmware boots untagged`))
+	}
+	if n.Kind == InfiniBand && b.MTU == nil {
+		n.MTU = 2044 // datagrams on a fabric of 2 KiB
+	}
+	if n.Kind == Provision {
+		n.Interface, _ = d.Required(b.Interface, b.Range, `interface = "eno1"`).Text(checkInterface)
+		return
+	}
+	for _, attr := range []*hcl.Attribute{b.Interface, b.Gateway, b.DNS, b.Domain, b.Chunks, b.BootPort, b.AgentPort} {
+		if attr != nil {
+			d.Report(attr.Range, "Unsupported argument", attr.Name+" belongs to a network on which nodes boot; remove it")
+		}
+	}
 }
 
 // checkHost reports whether a machine on the network may have the address.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/deployer-hpc/deployer/internal/hclfile"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 
 const (
@@ -30,6 +31,8 @@ type Node struct {
 	MACs       []net.HardwareAddr // at least one
 	IP         netip.Addr
 	Network    *Network             // the one whose subnet holds IP
+	Bond       string               // the mode in which MACs are bonded, if they are
+	Interfaces []Interface          // on its other networks
 	Properties map[string]cty.Value // strings, numbers and bools
 	Firmware   string               // "bios", "uefi", or empty if unknown
 	Console    string               // the kernel's console= value
@@ -40,17 +43,19 @@ type Node struct {
 }
 
 type nodesBlock struct {
-	Set        string         `hcl:"set,label"`
-	Range      hcl.Range      `hcl:",def_range"`
-	MACs       *hcl.Attribute `hcl:"macs"`
-	FirstIP    *hcl.Attribute `hcl:"first_ip"`
-	IPs        *hcl.Attribute `hcl:"ips"`
-	Properties *hcl.Attribute `hcl:"properties"`
-	Firmware   *hcl.Attribute `hcl:"firmware"`
-	Console    *hcl.Attribute `hcl:"console"`
-	RootSize   *hcl.Attribute `hcl:"root_size"`
-	Disks      []diskBlock    `hcl:"disk,block"`
-	BMC        *bmcBlock      `hcl:"bmc,block"`
+	Set        string           `hcl:"set,label"`
+	Range      hcl.Range        `hcl:",def_range"`
+	MACs       *hcl.Attribute   `hcl:"macs"`
+	FirstIP    *hcl.Attribute   `hcl:"first_ip"`
+	IPs        *hcl.Attribute   `hcl:"ips"`
+	Properties *hcl.Attribute   `hcl:"properties"`
+	Firmware   *hcl.Attribute   `hcl:"firmware"`
+	Console    *hcl.Attribute   `hcl:"console"`
+	RootSize   *hcl.Attribute   `hcl:"root_size"`
+	Bond       *hcl.Attribute   `hcl:"bond"`
+	Interfaces []interfaceBlock `hcl:"interface,block"`
+	Disks      []diskBlock      `hcl:"disk,block"`
+	BMC        *bmcBlock        `hcl:"bmc,block"`
 }
 
 func decodeNodes(d *hclfile.Decoder, blocks []nodesBlock, s *Site) {
@@ -70,10 +75,7 @@ func (b nodesBlock) decode(d *hclfile.Decoder, inv *inventory) {
 	common := b.decodeCommon(d)
 	macs, macsOK := perNode(d.Required(b.MACs, b.Range, `macs = ["52:54:00:00:00:01"]`), len(names),
 		`, and an inner list for a node with several interfaces: [["MAC", "MAC"], ...]`)
-	ips, ipsOK := decodeAddresses(d, b.Range, b.FirstIP, b.IPs, len(names), func(text string) (netip.AddrPort, error) {
-		ip, err := parseIP(text)
-		return netip.AddrPortFrom(ip, 0), err
-	})
+	ips, ipsOK := decodeAddresses(d, b.Range, b.FirstIP, b.IPs, len(names), parseNodeIP)
 	if b.BMC == nil {
 		d.Report(b.Range, "Missing bmc block", "add a bmc block with first_ip or ips, username and password_file")
 		return
@@ -83,15 +85,24 @@ func (b nodesBlock) decode(d *hclfile.Decoder, inv *inventory) {
 	if !macsOK || !ipsOK || !bmcsOK {
 		return
 	}
+	var nodes []*Node
 	for i, name := range names {
 		n := common
-		n.Name = name
+		n.Name, nodes = name, append(nodes, &n)
 		if inv.add(&n, b.Range) {
-			inv.assignMACs(&n, macs[i])
+			n.MACs = inv.claimMACs(&n, macs[i])
 			inv.assignIP(&n, ips[i])
 			inv.assignBMC(&n, bmcs[i])
 		}
 	}
+	for _, block := range b.Interfaces {
+		block.decode(d, inv, nodes)
+	}
+}
+
+func parseNodeIP(text string) (netip.AddrPort, error) {
+	ip, err := parseIP(text)
+	return netip.AddrPortFrom(ip, 0), err
 }
 
 func expandNames(set string) ([]string, error) {
@@ -113,7 +124,8 @@ func expandNames(set string) ([]string, error) {
 func (b nodesBlock) decodeCommon(d *hclfile.Decoder) Node {
 	n := Node{Properties: decodeProperties(d.Optional(b.Properties)), Console: defaultConsole}
 	n.Firmware, _ = d.Optional(b.Firmware).Text(checkFirmware)
-	n.RootSize, _ = parsed(d.Optional(b.RootSize), parseRootSize)
+	n.Bond = decodeBond(d.Optional(b.Bond))
+	n.RootSize, _ = hclfile.Parsed(d.Optional(b.RootSize), parseRootSize)
 	if console, ok := d.Optional(b.Console).Text(checkConsole); ok {
 		n.Console = console
 	}
@@ -165,16 +177,13 @@ func checkConsole(console string) error {
 	return nil
 }
 
-// Stricter than humanize, which reads "1,5GiB" as 15 GiB and "64" as bytes.
-var sizePattern = regexp.MustCompile(`^[0-9]+(\.[0-9]+)? ?(?i:[MGT]i?B?)$`)
-
 func parseRootSize(text string) (int64, error) {
-	size, err := humanize.ParseBytes(text)
-	if err != nil || !sizePattern.MatchString(text) {
-		return 0, fmt.Errorf(`%q is not a size; give one with its unit, such as "64GiB"`, text)
+	size, err := usertext.Size(text)
+	if err != nil {
+		return 0, err
 	}
 	if size < minRootSize || size > maxRootSize {
 		return 0, fmt.Errorf("%s is out of range; use %s to %s", text, humanize.IBytes(minRootSize), humanize.IBytes(maxRootSize))
 	}
-	return int64(size), nil
+	return size, nil
 }

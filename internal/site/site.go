@@ -6,6 +6,9 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+
+	"github.com/deployer-hpc/deployer/environments"
+	"github.com/deployer-hpc/deployer/images/mirror"
 )
 
 // Site is a checked site file. Its paths are absolute. It is shared between
@@ -17,14 +20,18 @@ type Site struct {
 	KitDir       string
 	AdminGroup   string
 	Admins       []string
-	Mirrors      Mirrors
+	Mirrors      mirror.Set
+	NTP          []string
+	Mounts       []environments.Mount // on every node
+	Secrets      []Secret
 	Timeouts     Timeouts
 	Attempts     int
 	Reservations Reservations
 	Cleaning     Cleaning
 	Remote       Remote
 	Schedulers   map[string]*Scheduler // by kind
-	Networks     []*Network            // in the order written
+	Networks     []*Network            // on which nodes boot, in the order written
+	DataNetworks []*Network            // the others
 	Nodes        []*Node               // in natural order
 
 	byName map[string]*Node // in lower case

@@ -76,10 +76,10 @@ func TestDefaults(t *testing.T) {
 		Reservations: Reservations{MaxLength: 7 * 24 * time.Hour, MaxAdvance: 90 * 24 * time.Hour, Warning: 5 * time.Minute},
 		Timeouts: Timeouts{
 			Power: 2 * time.Minute, Firmware: 10 * time.Minute, Agent: 5 * time.Minute,
-			Stall: 2 * time.Minute, Kexec: 5 * time.Minute, Boot: 15 * time.Minute,
+			Stall: 2 * time.Minute, Kexec: 5 * time.Minute, Postinstall: 30 * time.Minute, Boot: 15 * time.Minute,
 		},
 		Networks: []*Network{{
-			Name: "provision", Interface: "eno1", Subnet: netip.MustParsePrefix("10.0.0.0/22"),
+			Name: "provision", Kind: Provision, Interface: "eno1", Subnet: netip.MustParsePrefix("10.0.0.0/22"),
 			Gateway: netip.MustParseAddr("10.0.0.1"), MTU: 1500, BootPort: 8680, AgentPort: 8643,
 		}},
 	}
@@ -271,5 +271,41 @@ func BenchmarkLoad(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func TestInterfaces(t *testing.T) {
+	load := func(blocks string) (*Site, error) {
+		return Load(writeSite(t, strings.Replace(smallSite, "  bmc {", strings.ReplaceAll(blocks, ";", "\n")+"\n  bmc {", 1)+`
+network "data" {
+  kind   = "ethernet"
+  subnet = "10.2.0.0/24"
+}
+network "tagged" {
+  kind   = "ethernet"
+  subnet = "10.3.0.0/24"
+  vlan   = 7
+}`))
+	}
+	const pairs = `macs = [["02:00:00:00:00:01", "02:00:00:00:00:02"], ["02:00:00:00:00:03", "02:00:00:00:00:04"]]`
+	const bonded = `interface "data" {;first_ip = "10.2.0.1";bond = "802.3ad";` + pairs + ";};"
+	s, err := load(bonded + `interface "tagged" { first_ip = "10.3.0.1" }`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if all := s.Nodes[0].AllInterfaces(); len(s.Networks) != 1 || len(all) != 3 || all[1].IP.String() != "10.2.0.2" || len(all[1].MACs) != 2 || all[2].Network.VLAN != 7 {
+		t.Errorf("got %+v", all)
+	}
+	for blocks, want := range map[string]string{
+		`interface "other" { first_ip = "10.2.0.1" }`:                                                "Unknown network",
+		`interface "data" { first_ip = "10.2.0.1" }`:                                                 "macs =",
+		`interface "tagged" { first_ip = "10.2.0.1" }`:                                               "outside the subnet",
+		`interface "tagged" { ips = ["10.3.0.1", "10.3.0.1"] }`:                                      "same address",
+		`interface "data" {;first_ip = "10.2.0.1";` + pairs + ";}":                                   "add bond",
+		bonded + `interface "tagged" {;first_ip = "10.3.0.1";bond = "active-backup";` + pairs + ";}": "same macs and bond",
+	} {
+		if _, err := load(blocks); err == nil || !strings.Contains(strings.Join(strings.Fields(err.Error()), " "), want) {
+			t.Errorf("%s: got %v, want %q", blocks, err, want)
+		}
 	}
 }

@@ -30,18 +30,8 @@ func intOr(v hclfile.Value, least, most, fallback int) int {
 	return n
 }
 
-// parsed reads a string with parse, and reports its error at the string.
-func parsed[T any](v hclfile.Value, parse func(string) (T, error)) (result T, ok bool) {
-	text, ok := v.Text()
-	if !ok {
-		return result, false
-	}
-	result, err := parse(text)
-	return result, v.Check(err)
-}
-
 func durationOr(v hclfile.Value, fallback time.Duration) time.Duration {
-	if duration, ok := parsed(v, usertext.Duration); ok {
+	if duration, ok := hclfile.Parsed(v, usertext.Duration); ok {
 		return duration
 	}
 	return fallback

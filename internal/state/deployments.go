@@ -6,6 +6,7 @@ import (
 
 	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/system"
 )
 
 // Step is where a node is in a deployment.
@@ -13,17 +14,20 @@ type Step string
 
 // The steps, in order. A node ends in one of the last three.
 const (
-	Pending  Step = "pending"
-	Skip     Step = "skip"     // it runs the same system already
-	Warmboot Step = "warmboot" // its system starts the boot kit by kexec
-	Power    Step = "power"    // the BMC restarts it
-	Firmware Step = "firmware" // until it asks what to boot
-	Netboot  Step = "netboot"  // it loads and starts the boot kit
-	Inspect  Step = "inspect"
-	Erase    Step = "erase"
-	Write    Step = "write"
-	Kexec    Step = "kexec"
-	Reboot   Step = "reboot" // through firmware, where kexec does not work or is not wanted
+	Pending     Step = "pending"
+	Skip        Step = "skip"     // it runs the same system already
+	Warmboot    Step = "warmboot" // its system starts the boot kit by kexec
+	Power       Step = "power"    // the BMC restarts it
+	Firmware    Step = "firmware" // until it asks what to boot
+	Netboot     Step = "netboot"  // it loads and starts the boot kit
+	Inspect     Step = "inspect"
+	Erase       Step = "erase"
+	Write       Step = "write"
+	Configure   Step = "configure" // in place of Write, when only the settings change
+	Kexec       Step = "kexec"
+	Reboot      Step = "reboot" // through firmware, where kexec does not work or is not wanted
+	Check       Step = "check"  // that the settings took
+	Postinstall Step = "postinstall"
 
 	Ready     Step = "ready"
 	Failed    Step = "failed"
@@ -31,7 +35,7 @@ const (
 )
 
 // Steps are those that take time, in order.
-var Steps = []Step{Skip, Warmboot, Power, Firmware, Netboot, Inspect, Erase, Write, Kexec, Reboot}
+var Steps = []Step{Skip, Warmboot, Power, Firmware, Netboot, Inspect, Erase, Write, Configure, Kexec, Reboot, Check, Postinstall}
 
 // Final tells whether a node goes no further.
 func (s Step) Final() bool { return s == Ready || s == Failed || s == Cancelled }
@@ -49,6 +53,8 @@ type Deployment struct {
 	MinNodes     int
 	Cold         bool // start the system through firmware
 	SkipDeployed bool
+	SettingsOnly bool
+	Account      *system.Account // the owner's, if the settings ask for it
 	Started      time.Time
 	Finished     time.Time // zero while it runs
 }
@@ -87,11 +93,11 @@ type Event struct {
 	Message string
 }
 
-const deploymentColumns = "owner, holder, version, vars, settings, keys, cluster_key, min_nodes, cold, skip, started, finished"
+const deploymentColumns = "owner, holder, version, vars, settings, keys, cluster_key, min_nodes, cold, skip, started, finished, settings_only, account"
 
 func (d *Deployment) columns() []any {
 	return []any{&d.ID, &d.Owner, &d.Holder, &d.Version, jsonColumn(&d.Vars), jsonColumn(&d.Settings), jsonColumn(&d.Keys),
-		&d.ClusterKey, &d.MinNodes, &d.Cold, &d.SkipDeployed, timeColumn{&d.Started}, timeColumn{&d.Finished}}
+		&d.ClusterKey, &d.MinNodes, &d.Cold, &d.SkipDeployed, timeColumn{&d.Started}, timeColumn{&d.Finished}, &d.SettingsOnly, jsonColumn(&d.Account)}
 }
 
 func (db *DB) deployments(where string, args ...any) ([]Deployment, error) {

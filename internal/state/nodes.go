@@ -37,6 +37,7 @@ type Node struct {
 
 	Image     string // the digest of the last one that its disk was given
 	Holder    Holder
+	Secrets   bool          // of the site's are on its disk
 	Cleaning  bool          // it is owed a cleaning, which a quarantine only puts off
 	CleanTime time.Duration // of the last one that erased it
 
@@ -44,11 +45,11 @@ type Node struct {
 	Problem string   // why the last deployment failed
 }
 
-const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time, image"
+const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time, image, secrets"
 
 func (n *Node) columns() []any {
 	return []any{&n.Name, jsonColumn(&n.Hardware), jsonColumn(&n.Adopted), jsonColumn(&n.Writable), &n.Quarantine, &n.Boot,
-		&n.Deployment, &n.HostKey, jsonColumn(&n.NoKexec), &n.Problem, &n.Drained, &n.Holder, &n.Cleaning, &n.CleanTime, &n.Image}
+		&n.Deployment, &n.HostKey, jsonColumn(&n.NoKexec), &n.Problem, &n.Drained, &n.Holder, &n.Cleaning, &n.CleanTime, &n.Image, &n.Secrets}
 }
 
 // Nodes returns every node that has a record, by name.

@@ -22,16 +22,18 @@ type Version struct {
 	Source      string            // HCL
 	Vars        map[string]string // those that the image was built with
 	Settings    environments.Settings
-	Shipped     bool // the source came with deployer
+	Parent      string                // the reference of the version that it extends
+	Inherited   environments.Settings // the parent's, which are part of Settings
+	Shipped     bool                  // the source came with deployer
 	Author      string
 	Created     time.Time
 }
 
-const versionColumns = "owner, name, number, digest, image, description, source, vars, settings, shipped, author, created"
+const versionColumns = "owner, name, number, digest, image, description, source, vars, settings, shipped, author, created, parent, inherited"
 
 func (v *Version) columns() []any {
 	return []any{&v.ID, &v.Owner, &v.Name, &v.Number, &v.Digest, &v.Image, &v.Description, &v.Source,
-		jsonColumn(&v.Vars), jsonColumn(&v.Settings), &v.Shipped, &v.Author, timeColumn{&v.Created}}
+		jsonColumn(&v.Vars), jsonColumn(&v.Settings), &v.Shipped, &v.Author, timeColumn{&v.Created}, &v.Parent, jsonColumn(&v.Inherited)}
 }
 
 func versions(q querier, where string, args ...any) ([]Version, error) {

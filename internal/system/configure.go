@@ -5,11 +5,13 @@ package system
 import (
 	"fmt"
 	"net/netip"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 
-	"github.com/deployer-hpc/deployer/internal/pki"
+	"github.com/deployer-hpc/deployer/images/mirror"
 )
 
 // Files on a node that others read.
@@ -20,8 +22,6 @@ const (
 	AuthorizedKeysFile = "/root/.ssh/authorized_keys"
 	NoticeFile         = "/run/deployer-notice" // the last word on when the reservation ends
 	KitDir             = "/run/deployer-kit"    // where the boot kit is unpacked, just before the system is replaced
-
-	clusterKeyFile = "/etc/deployer/cluster_key"
 )
 
 // Config is what one node of one deployment gets.
@@ -30,15 +30,24 @@ type Config struct {
 	Hostname   string `json:"hostname"`
 	Domain     string `json:"domain,omitempty"`
 
-	Addr    netip.Prefix `json:"addr"`
-	Gateway netip.Addr   `json:"gateway,omitzero"`
-	DNS     []netip.Addr `json:"dns,omitempty"`
-	MTU     int          `json:"mtu"`
+	Links          []Link       `json:"links"` // the first is on the network that it boots from
+	NetworkManager string       `json:"network_manager,omitempty"`
+	DNS            []netip.Addr `json:"dns,omitempty"`
+	NTP            []string     `json:"ntp,omitempty"`
+	Mirrors        mirror.Set   `json:"mirrors"`
 
 	AuthorizedKeys []string `json:"authorized_keys"`
 	ClusterKey     string   `json:"cluster_key"` // private; opens the deployment's other nodes
-	Sysctl         []string `json:"sysctl,omitempty"`
-	MPI            string   `json:"mpi,omitempty"`
+	Account        *Account `json:"account,omitempty"`
+	Secrets        []Secret `json:"secrets,omitempty"`
+
+	Sysctl       []string `json:"sysctl,omitempty"`
+	LoadModules  []string `json:"load_modules,omitempty"`
+	BlockModules []string `json:"block_modules,omitempty"`
+	Governor     string   `json:"governor,omitempty"`
+	MPI          MPI      `json:"stack"`
+	Mounts       []Mount  `json:"mounts,omitempty"`
+	Swap         int64    `json:"swap,omitempty"`
 }
 
 // Local is what only the node knows.
@@ -46,95 +55,93 @@ type Local struct {
 	MAC          string
 	Root         uuid.UUID
 	MountOptions string
+	Scratch      string // the UUID of its partition, if it is to be mounted
+	Cmdline      []string
+	// Again says that the system was configured before. It keeps its identity, and all that its holder did.
+	Again bool
 }
 
-// Configure sets up the system mounted at dir and returns its new SSH host key.
+// Configure sets up the system mounted at dir and returns its SSH host key.
 func Configure(dir string, c Config, local Local) (hostKey string, err error) {
-	r := &root{dir: dir}
-	r.write(DeploymentFile, 0o644, c.Deployment+"\n")
-	r.write("/etc/hostname", 0o644, c.Hostname+"\n")
-	machineID := uuid.New()
-	r.write("/etc/machine-id", 0o444, fmt.Sprintf("%x\n", machineID[:]))
-	r.write("/etc/fstab", 0o644, fstab(r.read("/etc/fstab"), local))
-	if len(c.Sysctl) > 0 {
-		r.write("/etc/sysctl.d/99-zz-deployer.conf", 0o644, lines(c.Sysctl))
+	r := openRoot(dir)
+	if !local.Again {
+		machineID := uuid.New()
+		r.create("/etc/machine-id", 0o444, fmt.Sprintf("%x\n", machineID[:]))
+		r.create("/etc/hostname", 0o644, c.Hostname+"\n")
+		for _, pattern := range mirror.Files {
+			for _, name := range r.glob(pattern) {
+				r.edit(name, 0o644, c.Mirrors.Rewrite)
+			}
+		}
 	}
-	if c.MPI != "" {
-		// pam_env reads this for commands run through ssh too, which no shell profile covers.
-		r.extend("/etc/environment", 0o644, lines(mpiStacks[c.MPI].environment))
-	}
+	r.create(DeploymentFile, 0o644, c.Deployment+"\n")
+	configureStorage(r, c, local)
+	configureKernel(r, c, local)
 	configureNetwork(r, c, local.MAC)
-	hostKey = configureSSH(r, c)
-	return hostKey, r.err
+	configureClock(r, c.NTP)
+	// pam_env reads this for commands run through ssh too, which no shell profile covers.
+	r.section(environmentFile, slices.Concat(c.Mirrors.Environment(), configureMPI(r, c.MPI)))
+	hostKey = configureAccess(r, c, local.Again)
+	return hostKey, r.close()
 }
 
-// Rejoin returns the files that make a running system, which has the given authorized keys, part of another deployment.
-func Rejoin(c Config, authorizedKeys string) []File {
-	authorizedKeys = withNewline(authorizedKeys)
-	for _, key := range c.AuthorizedKeys {
-		if !strings.Contains(authorizedKeys, key+"\n") {
-			authorizedKeys += key + "\n"
-		}
+const environmentFile = "/etc/environment"
+
+func configureKernel(r *root, c Config, local Local) {
+	r.write("/etc/sysctl.d/99-zz-deployer.conf", 0o644, lines(c.Sysctl))
+	load := c.LoadModules
+	if c.MPI.Transport == "ib" {
+		load = append(slices.Clip(load), "ib_uverbs", "ib_umad", "rdma_ucm")
 	}
-	return []File{{AuthorizedKeysFile, 0o600, authorizedKeys}, {clusterKeyFile, 0o600, c.ClusterKey}, {DeploymentFile, 0o644, c.Deployment + "\n"}}
+	r.write("/etc/modules-load.d/deployer.conf", 0o644, lines(load))
+	var blocked []string
+	for _, name := range c.BlockModules {
+		blocked = append(blocked, "blacklist "+name)
+	}
+	r.write("/etc/modprobe.d/deployer.conf", 0o644, lines(blocked))
+	if c.Governor != "" { // the kernel parameter does not reach a governor that is a module
+		r.write("/etc/tmpfiles.d/deployer-governor.conf", 0o644, "w- "+GovernorFiles+" - - - - "+c.Governor+"\n")
+	}
+	configureBootEntries(r, local)
 }
 
-func lines(items []string) string { return strings.Join(items, "\n") + "\n" }
+// GovernorFiles is the pattern of the files that say which governor each processor has.
+const GovernorFiles = "/sys/devices/system/cpu/cpufreq/policy*/scaling_governor"
 
-// fstab drops the image's lines for local disks, which would stall the boot on another machine.
-func fstab(old string, local Local) string {
-	out := fmt.Sprintf("UUID=%s / ext4 %s 0 1\n", local.Root, local.MountOptions)
-	for line := range strings.Lines(withNewline(old)) {
-		f := strings.Fields(line)
-		if len(f) < 3 || strings.HasPrefix(f[0], "#") || f[1] == "/" || f[2] == "swap" {
-			continue
-		}
-		if !strings.HasPrefix(f[0], "/dev/") && !strings.Contains(f[0], "=") {
-			out += line
-		}
+// configureBootEntries gives Enterprise Linux's tools a true picture, after the Boot Loader Specification.
+func configureBootEntries(r *root, local Local) {
+	const dir = "/boot/loader/entries"
+	if !r.has(dir) {
+		return
 	}
-	return out
+	options := strings.Join(local.Cmdline, " ")
+	r.write("/etc/kernel/cmdline", 0o644, options+"\n")
+	for _, name := range r.glob(dir + "/*.conf") {
+		r.remove(name)
+	}
+	for _, kernel := range r.glob("/boot/vmlinuz-*") {
+		version := strings.TrimPrefix(path.Base(kernel), "vmlinuz-")
+		initrd := "/boot/initramfs-" + version + ".img"
+		if !r.has(initrd) {
+			initrd = "/boot/initrd.img-" + version
+		}
+		r.create(fmt.Sprintf("%s/%s-%s.conf", dir, strings.TrimSpace(r.read("/etc/machine-id")), version), 0o644,
+			fmt.Sprintf("title Linux %s\nversion %[1]s\nlinux %s\ninitrd %s\noptions %s\n", version, kernel, initrd, options))
+	}
 }
 
-func configureNetwork(r *root, c Config, mac string) {
-	// The interface is matched by address, since its name depends on the image. Type excludes VLANs and bonds over it.
-	unit := fmt.Sprintf("[Match]\nMACAddress=%s\nType=ether\n\n[Link]\nMTUBytes=%d\n\n[Network]\nAddress=%s\nIPv6AcceptRA=no\n", mac, c.MTU, c.Addr)
-	if c.Gateway.IsValid() {
-		unit += fmt.Sprintf("Gateway=%s\n", c.Gateway)
+// configureClock tells whichever client the image has.
+func configureClock(r *root, servers []string) {
+	if len(servers) > 0 {
+		r.write("/etc/systemd/timesyncd.conf.d/deployer.conf", 0o644, "[Time]\nNTP="+strings.Join(servers, " ")+"\n")
 	}
-	r.write("/etc/systemd/network/00-deployer.network", 0o644, unit)
-	r.enable("systemd-networkd.service")
-
-	if len(c.DNS) > 0 {
-		var resolv []string
-		if c.Domain != "" {
-			resolv = append(resolv, "search "+c.Domain)
+	var sources []string
+	for _, server := range servers {
+		sources = append(sources, "server "+server+" iburst prefer")
+	}
+	for _, name := range []string{"/etc/chrony.conf", "/etc/chrony/chrony.conf"} {
+		if r.has(name) {
+			r.section(name, sources)
 		}
-		for _, server := range c.DNS {
-			resolv = append(resolv, "nameserver "+server.String())
-		}
-		r.write("/etc/resolv.conf", 0o644, lines(resolv))
 	}
-	r.write(HostsFile, 0o644, Hosts(r.read(HostsFile), []Peer{{Name: c.Hostname, Domain: c.Domain, Addr: c.Addr.Addr()}}))
-}
-
-func configureSSH(r *root, c Config) (hostKey string) {
-	key, file, err := pki.NewKey()
-	if err != nil {
-		r.err = err
-		return ""
-	}
-	hostKey = pki.AuthorizedKey(key)
-	r.write("/etc/ssh/ssh_host_ed25519_key", 0o600, string(file))
-	r.write("/etc/ssh/ssh_host_ed25519_key.pub", 0o644, hostKey+"\n")
-	r.write("/etc/ssh/sshd_config.d/00-deployer.conf", 0o644, "PermitRootLogin prohibit-password\nPubkeyAuthentication yes\n")
-	r.write(clusterKeyFile, 0o600, c.ClusterKey)
-	r.mkdir("/root", 0o700)
-	r.mkdir("/root/.ssh", 0o700)
-	r.extend(AuthorizedKeysFile, 0o600, lines(c.AuthorizedKeys))
-	if !r.exists("/etc/systemd/system/sockets.target.wants/ssh.socket") {
-		r.enable("ssh.service")
-		r.enable("sshd.service")
-	}
-	return hostKey
 }

@@ -10,6 +10,7 @@ import (
 type Peer struct {
 	Name, Domain string
 	Addr         netip.Addr
+	Others       []Link // on its other networks
 	Cores        int
 	HostKey      string
 }
@@ -18,23 +19,11 @@ type Peer struct {
 type File struct {
 	Path    string
 	Mode    int64
+	UID     uint32
 	Content string
 }
 
-var mpiStacks = map[string]struct {
-	hostLine    string
-	environment []string
-}{
-	"": {hostLine: "%s slots=%d\n"},
-	"openmpi": {"%s slots=%d\n", []string{
-		"OMPI_ALLOW_RUN_AS_ROOT=1",
-		"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-		"OMPI_MCA_orte_default_hostfile=" + HostFile, // Open MPI 4
-		"PRTE_MCA_prte_default_hostfile=" + HostFile, // Open MPI 5
-	}},
-	"mpich":   {"%s:%d\n", []string{"HYDRA_HOST_FILE=" + HostFile}},
-	"mvapich": {"%s:%d\n", []string{"HYDRA_HOST_FILE=" + HostFile}},
-}
+const clientConfigFile = "/etc/ssh/ssh_config.d/00-deployer.conf"
 
 // PeerFiles returns the files, besides HostsFile, that introduce peers to a node.
 func PeerFiles(peers []Peer, mpi string) []File {
@@ -44,15 +33,18 @@ func PeerFiles(peers []Peer, mpi string) []File {
 		fmt.Fprintf(&hostFile, mpiStacks[mpi].hostLine, p.Name, max(p.Cores, 1))
 		fmt.Fprintln(&names, p.Name)
 		aliases := append(p.names(), p.Addr.String())
+		for _, l := range p.Others {
+			aliases = append(aliases, p.nameOn(l), l.Addr.Addr().String())
+		}
 		fmt.Fprintln(&knownHosts, strings.Join(aliases, ","), p.HostKey)
 		patterns.WriteString(" " + strings.Join(aliases, " "))
 	}
 	return []File{
-		{HostFile, 0o644, hostFile.String()},
-		{"/etc/deployer/nodes", 0o644, names.String()},
-		{knownHostsFile, 0o644, knownHosts.String()},
-		{"/etc/ssh/ssh_config.d/00-deployer.conf", 0o644, fmt.Sprintf(
-			"Host%s\n  IdentityFile %s\n  GlobalKnownHostsFile %s\n",
+		{HostFile, 0o644, 0, hostFile.String()},
+		{"/etc/deployer/nodes", 0o644, 0, names.String()},
+		{knownHostsFile, 0o644, 0, knownHosts.String()},
+		{clientConfigFile, 0o644, 0, fmt.Sprintf(
+			"Host%s\n  IdentityFile %s.%%u\n  IdentityFile %[2]s\n  GlobalKnownHostsFile %s\n",
 			patterns.String(), clusterKeyFile, knownHostsFile)},
 	}
 }
@@ -64,6 +56,8 @@ func (p Peer) names() []string {
 	return []string{p.Name + "." + p.Domain, p.Name}
 }
 
+func (p Peer) nameOn(l Link) string { return p.Name + "-" + l.Network }
+
 // Hosts returns a hosts file with the lines of old, and deployer's own lines replaced by peers.
 func Hosts(old string, peers []Peer) string {
 	const mark = " # deployer\n"
@@ -72,6 +66,9 @@ func Hosts(old string, peers []Peer) string {
 	out.WriteString("127.0.0.1 localhost" + mark + "::1 localhost ip6-localhost ip6-loopback" + mark)
 	for _, p := range peers {
 		out.WriteString(p.Addr.String() + " " + strings.Join(p.names(), " ") + mark)
+		for _, l := range p.Others {
+			out.WriteString(l.Addr.Addr().String() + " " + p.nameOn(l) + mark)
+		}
 	}
 	for line := range strings.Lines(withNewline(old)) {
 		// Debian's 127.0.1.1 names the machine that the image came from.

@@ -18,6 +18,7 @@ func TestConfigureStaysInsideTheImageAndKeepsWhatItHas(t *testing.T) {
 	}
 	if err := errors.Join(
 		write("/etc/fstab", "UUID=old / xfs defaults 0 1\n/dev/sda2 /boot ext4 defaults 0 2\n/swapfile none swap sw\nnfs:/home /home nfs defaults"),
+		write(networkdPrograms[0], ""),
 		write("/etc/hosts", "127.0.1.1 laptop\n192.0.2.99 licence-server"),
 		write(outside+"/.ssh/authorized_keys", "ssh-ed25519 baked"),
 		os.Symlink(outside, dir+"/root"),
@@ -26,10 +27,10 @@ func TestConfigureStaysInsideTheImageAndKeepsWhatItHas(t *testing.T) {
 		t.Fatal(err)
 	}
 	config := Config{
-		Hostname: "n1", Domain: "lab.example", Addr: netip.MustParsePrefix("192.0.2.11/24"),
+		Hostname: "n1", Domain: "lab.example", Links: []Link{{Addr: netip.MustParsePrefix("192.0.2.11/24")}},
 		DNS: []netip.Addr{netip.MustParseAddr("192.0.2.1")}, AuthorizedKeys: []string{"ssh-ed25519 new"},
 	}
-	if _, err := Configure(dir, config, Local{Root: uuid.Max, MountOptions: "defaults"}); err != nil {
+	if _, err := Configure(dir, config, Local{MAC: "52:54:00:00:00:01", Root: uuid.Max, MountOptions: "defaults"}); err != nil {
 		t.Fatal(err)
 	}
 	if written, _ := os.ReadDir(outside); len(written) > 0 {

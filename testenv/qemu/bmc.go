@@ -34,6 +34,7 @@ startlan 1
   guid %032x
 endlan
 chassis_control "./deployer %s"
+sol "tcp:%s" 115200
 user 2 true "%s" "%s" admin 10 md5
 `
 
@@ -52,7 +53,7 @@ func writeBMC(cfg Config, i int) error {
 		return err
 	}
 	control := strings.Join(helperArgs(helperChassis, socket, name), " ")
-	conf := fmt.Sprintf(bmcConfig, bmcAddr(i).Addr(), bmcAddr(i).Port(), i+1, control, bmcUser, bmcPassword)
+	conf := fmt.Sprintf(bmcConfig, bmcAddr(i).Addr(), bmcAddr(i).Port(), i+1, control, serialAddr(i), bmcUser, bmcPassword)
 	return errors.Join(
 		os.Symlink(cfg.Deployer, filepath.Join(d.node(name), "deployer")),
 		os.WriteFile(filepath.Join(d.node(name), "bmc.conf"), []byte(conf), 0o600),

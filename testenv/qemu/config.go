@@ -41,6 +41,8 @@ type Node struct {
 	CPUs      int      // default 1
 	Disks     []Disk   // default one
 	NIC       string   // a QEMU device; default virtio-net-pci
+	// MoreNICs are further ports on the same switch, with the addresses that MAC gives.
+	MoreNICs int
 	// Dead makes a machine that never starts, though its BMC reports it on.
 	Dead bool
 	// WrongPassword puts a wrong BMC password in the site file.
@@ -102,13 +104,22 @@ const (
 // ServerAddr is the server's address on that network.
 var ServerAddr = netip.MustParsePrefix("192.0.2.1/24")
 
-func nodeAddr(i int) netip.Addr      { return netip.AddrFrom4([4]byte{192, 0, 2, byte(firstHost + i)}) }
-func nodeMAC(i int) net.HardwareAddr { return net.HardwareAddr{0x52, 0x54, 0, 0, 0, byte(1 + i)} }
-func tapName(i int) string           { return fmt.Sprintf("tap%d", 1+i) }
+func nodeAddr(i int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(firstHost + i)}) }
+
+// MAC returns the address of a node's port, both counted from 0.
+func MAC(node, port int) net.HardwareAddr {
+	return net.HardwareAddr{0x52, 0x54, 0, byte(port), 0, byte(1 + node)}
+}
+
+func nodeMAC(i int) net.HardwareAddr { return MAC(i, 0) }
+func tapName(node, port int) string  { return fmt.Sprintf("tap%d-%d", 1+node, port) }
 
 func bmcAddr(i int) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 1, byte(1 + i)}), 623)
 }
+
+// serialAddr is where QEMU offers a node's serial line to its BMC.
+func serialAddr(i int) netip.AddrPort { return netip.AddrPortFrom(bmcAddr(i).Addr(), 9003) }
 
 // Names and serials go into paths, QEMU's options and ipmi_sim's shell command.
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)

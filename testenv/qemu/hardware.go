@@ -51,7 +51,11 @@ func hardware(n Node, index int, bootNet bool) []string {
 			"-drive", "if=pflash,format=raw,cache=unsafe,file="+nvramFile,
 			"-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n")
 	}
-	args = append(args, "-netdev", "tap,id=net,script=no,downscript=no,ifname="+tapName(index), "-device", nic)
+	args = append(args, "-netdev", "tap,id=net,script=no,downscript=no,ifname="+tapName(index, 0), "-device", nic)
+	for port := 1; port <= n.MoreNICs; port++ {
+		args = append(args, "-netdev", fmt.Sprintf("tap,id=net%d,script=no,downscript=no,ifname=%s", port, tapName(index, port)),
+			"-device", fmt.Sprintf("%s,netdev=net%d,mac=%s,romfile=", n.NIC, port, MAC(index, port)))
+	}
 
 	ports := 0
 	for i, d := range n.Disks {

@@ -98,9 +98,11 @@ func (m *machine) boot(ctx context.Context, args []string) (reboot bool, err err
 		return false, err
 	}
 	defer func() { _ = console.Close() }()
+	serial := serialAddr(m.index)
 	// Paused until the monitor listens, so that no event is missed.
 	args = append(args, "-no-reboot", "-S", "-qmp", "stdio",
-		"-chardev", "file,id=console,append=on,path=/dev/stderr", "-serial", "chardev:console")
+		"-chardev", fmt.Sprintf("socket,id=console,host=%s,port=%d,server=on,wait=off,nodelay=on,logappend=on,logfile=/dev/stderr", serial.Addr(), serial.Port()),
+		"-serial", "chardev:console")
 	cmd := exec.CommandContext(ctx, qemuProgram, args...)
 	cmd.Dir, cmd.Stderr = m.dir.node(m.node.Name), console
 	commands, err := cmd.StdinPipe()

@@ -7,8 +7,8 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// makeNetwork makes the bridge and a tap for each node, in the current namespace.
-func makeNetwork(nodes int) error {
+// makeNetwork makes the bridge and a tap for each port, in the current namespace.
+func makeNetwork(nodes []Node) error {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name, attrs.MTU = bridgeName, mtu
 	// Left to itself, a bridge changes its address as ports come and go.
@@ -17,9 +17,11 @@ func makeNetwork(nodes int) error {
 	if err := netlink.LinkAdd(bridge); err != nil {
 		return fmt.Errorf("bridge: %w", err)
 	}
-	for i := range nodes {
-		if err := addTap(bridge, tapName(i)); err != nil {
-			return fmt.Errorf("%s: %w; check that /dev/net/tun works", tapName(i), err)
+	for i, n := range nodes {
+		for port := range 1 + n.MoreNICs {
+			if err := addTap(bridge, tapName(i, port)); err != nil {
+				return fmt.Errorf("%s: %w; check that /dev/net/tun works", tapName(i, port), err)
+			}
 		}
 	}
 	addr, err := netlink.ParseAddr(ServerAddr.String())

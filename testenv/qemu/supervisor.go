@@ -36,7 +36,7 @@ func supervise(d dir) error {
 	if err != nil {
 		return err
 	}
-	if err := makeNetwork(len(cfg.Nodes)); err != nil {
+	if err := makeNetwork(cfg.Nodes); err != nil {
 		return fmt.Errorf("making the lab's network: %w", err)
 	}
 	listener, err := net.Listen("unix", d.controlSocket())

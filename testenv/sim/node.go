@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/netip"
 	"slices"
 	"sync"
@@ -14,12 +15,14 @@ import (
 
 // Faults are the ways in which a node can be broken.
 type Faults struct {
-	WrongPassword bool
-	Dead          bool // its BMC says on, but nothing starts
-	LostBoots     int  // so many network boots go to the disk instead
-	KexecHangs    bool
-	SystemHangs   bool // however it is started
-	NoJumboFrames bool
+	WrongPassword  bool
+	Dead           bool // its BMC says on, but nothing starts
+	LostBoots      int  // so many network boots go to the disk instead
+	KexecHangs     bool
+	SystemHangs    bool // however it is started
+	NoJumboFrames  bool
+	Panics         bool   // its system says so on the console, and hangs
+	FailingCommand string // the start of one that fails in its system
 }
 
 // Node is a simulated machine.
@@ -171,6 +174,14 @@ func (b bmc) On(ctx context.Context) error {
 		return err
 	}
 	return b.Cycle(ctx)
+}
+
+func (b bmc) Console(ctx context.Context, out io.Writer) error {
+	if b.node.broken().Panics {
+		_, _ = io.WriteString(out, "\x1b[0m[ 1.0] no disk\r\n[ 1.1] Kernel panic - not syncing: VFS\r\n[ 1.2] Call Trace:\r\n")
+	}
+	<-ctx.Done()
+	return ctx.Err()
 }
 
 func (b bmc) Cycle(ctx context.Context) error { return b.Boot(ctx, ipmi.Disk) }

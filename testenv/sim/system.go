@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"net"
@@ -34,8 +35,8 @@ func (n *Node) Mounted(use func(dir string) error) error {
 
 // startSystem pretends to boot the disk, by reading the files that the server will ask for.
 func (n *Node) startSystem() {
-	files := map[string]string{}
-	if n.broken().SystemHangs || n.Mounted(func(dir string) error {
+	files := map[string]string{deploy.BootIDFile: rand.Text(), deploy.ReleaseFile: "simulated"}
+	if n.broken().SystemHangs || n.broken().Panics || n.Mounted(func(dir string) error {
 		for _, name := range []string{system.DeploymentFile, system.HostsFile, hostKeyFile, system.AuthorizedKeysFile} {
 			data, err := os.ReadFile(filepath.Join(dir, name))
 			if err != nil {
@@ -78,7 +79,22 @@ func (s systems) Run(_ context.Context, host remote.Host, command string, stdin 
 	if strings.TrimSpace(n.File(hostKeyFile)) != host.Key {
 		return nil, errRefused
 	}
+	if failing := n.broken().FailingCommand; failing != "" && strings.HasPrefix(command, failing) {
+		return []byte("its last words\n"), errors.New("status 1")
+	}
 	switch words := strings.Fields(command); words[0] {
+	case "ip", "modprobe", "mountpoint": // checks of the settings
+		return nil, nil
+	case "sync": // and reboot
+		n.startSystem()
+		return nil, nil
+	case strings.Fields(deploy.PostinstallCommand)[0]:
+		n.locked(func() {
+			if n.files != nil {
+				n.files["postinstall"] += string(stdin) + "\n"
+			}
+		})
+		return nil, nil
 	case "cat":
 		return []byte(n.File(words[1])), nil
 	case "ping":

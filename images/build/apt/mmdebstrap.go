@@ -37,20 +37,24 @@ func (b Bootstrap) Key() []string {
 	return append(b.sources(), b.Packages...)
 }
 
+// CheckTools fails if this machine cannot run a Command.
+func CheckTools() error {
+	if _, err := exec.LookPath("mmdebstrap"); err != nil {
+		return errors.New("mmdebstrap is not installed; install the mmdebstrap package")
+	}
+	if _, err := os.Stat(debianKeyring); err != nil {
+		return fmt.Errorf("%w; install the debian-archive-keyring package", err)
+	}
+	return nil
+}
+
 // Command returns the mmdebstrap command that fills dir, which need not be empty.
 func (b Bootstrap) Command(dir string, flags ...string) ([]string, error) {
 	if err := b.check(); err != nil {
 		return nil, err
 	}
-	program, err := exec.LookPath("mmdebstrap")
-	if err != nil {
-		return nil, errors.New("mmdebstrap is not installed; install the mmdebstrap package")
-	}
-	if _, err := os.Stat(debianKeyring); err != nil {
-		return nil, fmt.Errorf("%w; install the debian-archive-keyring package", err)
-	}
 	argv := append([]string{
-		program, "--verbose", "--format=directory", "--architectures=amd64", "--skip=check/empty",
+		"mmdebstrap", "--verbose", "--format=directory", "--architectures=amd64", "--skip=check/empty",
 		"--keyring=" + debianKeyring, "--include=" + strings.Join(b.Packages, ","),
 	}, flags...)
 	return append(append(argv, b.Suite, dir), b.sources()...), nil

@@ -15,6 +15,9 @@ import (
 // neededIDs covers a distribution's accounts, up to nobody.
 const neededIDs = 65535
 
+// elsewhere ends the errors of a machine that cannot build.
+const elsewhere = ", or use `deployer env build --on NODE`"
+
 // idRange is a line of uid_map or gid_map; see user_namespaces(7).
 type idRange struct {
 	inside, outside, count uint64
@@ -81,7 +84,7 @@ func subordinateMap(file, name string, own int) ([]idRange, error) {
 	}
 	if next < neededIDs {
 		return nil, fmt.Errorf("user %s has %d subordinate ids in %s, and a build needs 65536; ask an admin to run "+
-			"`usermod --add-subuids FIRST-LAST --add-subgids FIRST-LAST %[1]s` with an unused range", name, next-1, file)
+			"`usermod --add-subuids FIRST-LAST --add-subgids FIRST-LAST %[1]s` with an unused range"+elsewhere, name, next-1, file)
 	}
 	return ranges, nil
 }
@@ -105,7 +108,7 @@ func writeMap(pid int, kind string, ranges []idRange) error {
 	args := append([]string{strconv.Itoa(pid)}, strings.Fields(string(text))...)
 	out, err := exec.Command(program, args...).CombinedOutput()
 	if errors.Is(err, exec.ErrNotFound) {
-		return fmt.Errorf("%s is not installed, and builds without root need it; install the uidmap package", program)
+		return fmt.Errorf("%s is not installed, and builds without root need it; install the uidmap package"+elsewhere, program)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w: %s", program, err, strings.TrimSpace(string(out)))

@@ -36,7 +36,7 @@ func start(cmd *exec.Cmd) (*pipes, error) {
 	if err := cmd.Start(); err != nil {
 		p.close()
 		return nil, fmt.Errorf("starting the build sandbox: %w; builds need user namespaces: check the sysctls "+
-			"user.max_user_namespaces, kernel.unprivileged_userns_clone and kernel.apparmor_restrict_unprivileged_userns", err)
+			"user.max_user_namespaces, kernel.unprivileged_userns_clone and kernel.apparmor_restrict_unprivileged_userns"+elsewhere, err)
 	}
 	return p, nil
 }

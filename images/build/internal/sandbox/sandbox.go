@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -23,6 +24,7 @@ const (
 	roleWait      = "deployer-sandbox-wait"
 	roleSupervise = "deployer-sandbox"
 	roleEnter     = "deployer-sandbox-step"
+	roleRemote    = "deployer-sandbox-remote"
 )
 
 // The supervisor's files after the standard three.
@@ -70,7 +72,9 @@ type event struct {
 // Helper does the work of a sandbox process and exits, if this process is one.
 func Helper() {
 	var err error
-	switch os.Args[0] {
+	switch filepath.Base(os.Args[0]) {
+	case roleRemote:
+		err = serveRemote()
 	case roleWait:
 		err = waitForIDs()
 	case roleSupervise:

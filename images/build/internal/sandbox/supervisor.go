@@ -62,7 +62,7 @@ func work(ctx context.Context, dir string, req request, events *gob.Encoder, pac
 	syscall.Umask(0o022)
 	// Packages copy the host name into keys and settings.
 	if err := syscall.Sethostname([]byte("localhost")); err != nil {
-		return fmt.Errorf("the sandbox lacks its capabilities: %w; check the sysctl kernel.apparmor_restrict_unprivileged_userns", err)
+		return fmt.Errorf("the sandbox lacks its capabilities: %w; check the sysctl kernel.apparmor_restrict_unprivileged_userns"+elsewhere, err)
 	}
 	if err := syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("making the sandbox's mounts private: %w", err)
@@ -92,7 +92,7 @@ func runStep(ctx context.Context, dir string, step Step) error {
 	cmd := exec.CommandContext(ctx, self, step.Argv...)
 	cmd.Args[0] = roleEnter
 	if step.Outside {
-		cmd = exec.CommandContext(ctx, step.Argv[0], step.Argv[1:]...)
+		cmd = exec.CommandContext(ctx, "/usr/bin/env", step.Argv...) // which looks in the step's PATH
 	}
 	var last tail.Buffer
 	output := io.MultiWriter(&last, os.Stderr)

@@ -1,0 +1,80 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/ipmi"
+)
+
+var (
+	// fatalLine is what the kernel, the initrds, systemd and GRUB say when they give up.
+	fatalLine = regexp.MustCompile(`Kernel panic - not syncing|Dropping to a shell|(Entering|You are in) emergency mode|Freezing execution|you need to load the kernel first`)
+	escape    = regexp.MustCompile(`\x1b(\[[0-9;?=]*)?[A-Za-z]`)
+
+	errGaveUp = errors.New("it stopped booting")
+)
+
+// consoleTail keeps the last lines of a console, up to a fatal one.
+type consoleTail struct {
+	lines  []string
+	open   string
+	giveUp func()
+	fatal  bool
+}
+
+func (c *consoleTail) Write(p []byte) (int, error) {
+	const maxLines, maxWidth = 8, 200
+	for part := range strings.Lines(string(p)) {
+		if c.open = fmt.Sprintf("%.1000s", c.open+part); !strings.HasSuffix(part, "\n") {
+			continue
+		}
+		line := strings.TrimSpace(escape.ReplaceAllString(c.open, ""))
+		if c.open = ""; line == "" || c.fatal {
+			continue
+		}
+		c.lines = append(c.lines[max(0, len(c.lines)+1-maxLines):], fmt.Sprintf("%.*s", maxWidth, line))
+		if c.fatal = fatalLine.MatchString(line); c.fatal {
+			c.giveUp()
+		}
+	}
+	return len(p), nil
+}
+
+// watchingConsole runs wait, and ends it early if the node's console shows that it will not
+// come up. An error gets the console's last lines. A BMC with no console changes nothing.
+func (m *Manager) watchingConsole(ctx context.Context, n *site.Node, wait func(context.Context) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	tail := &consoleTail{giveUp: func() { stop(errGaveUp) }}
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for pause := time.Second; ; pause = min(2*pause, 30*time.Second) {
+			start := time.Now()
+			if err := m.bmcs[n.Name].Console(ctx, tail); errors.Is(err, ipmi.ErrAuth) { // trying again could lock the account
+				return
+			}
+			if time.Since(start) > 10*time.Second { // some BMCs hang up when the machine resets
+				pause = time.Second
+			}
+			if sleep(ctx, pause) != nil {
+				return
+			}
+		}
+	})
+	err := wait(ctx)
+	stop(nil)
+	wg.Wait()
+	if err == nil || len(tail.lines) == 0 {
+		return err
+	}
+	if tail.fatal {
+		err = errGaveUp
+	}
+	return fmt.Errorf("%w; its console ends with: %s", err, strings.Join(tail.lines, " | "))
+}

@@ -1,0 +1,118 @@
+package deploy
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
+)
+
+// checkFeasible finds what stands in the way of a deployment as a whole. The image is nil if it is not built yet.
+func (m *Manager) checkFeasible(d state.Deployment, image *images.Manifest, nodes []*site.Node) error {
+	if err := m.checkNetworks(d.Settings, nodes); err != nil || !d.SettingsOnly {
+		return fault.Invalid.Wrap(err)
+	}
+	records, err := m.DB.NodesNamed(Names(nodes))
+	for i := 0; i < len(nodes) && err == nil; i++ {
+		if err = checkSameImage(d, image, records[nodes[i].Name]); err != nil {
+			err = fault.Conflict.Errorf("%s: %w", nodes[i].Name, err)
+		}
+	}
+	return err
+}
+
+// checkSameImage fails unless new settings are all that a node lacks.
+func checkSameImage(d state.Deployment, image *images.Manifest, record state.Node) error {
+	switch {
+	case record.HostKey == "" || record.Holder != d.Holder:
+		return errors.New("it has no system of yours whose settings could change; deploy without --settings-only")
+	case image == nil || record.Image != image.Digest:
+		return errors.New("it has another image, which --settings-only cannot change; leave out -e to take the node's own environment, or deploy in full")
+	}
+	return nil
+}
+
+// Preview says what a deployment would do to each node, or why it would not. The image is nil if it is not built yet.
+func (m *Manager) Preview(d state.Deployment, image *images.Manifest, nodes []*site.Node, tell func(node, outcome string, refusal error)) error {
+	if err := errors.Join(Check(d, len(nodes)), m.checkFeasible(d, image, nodes)); err != nil {
+		return err
+	}
+	records, err := m.DB.NodesNamed(Names(nodes))
+	if err != nil {
+		return err
+	}
+	receives := map[string]string{}
+	for _, n := range nodes {
+		record, held := records[n.Name], ""
+		if record.Holder == d.Holder || record.Holder == state.Nobody {
+			held = record.Image
+		}
+		if receives[held] == "" {
+			receives[held] = m.transfer(held, image)
+		}
+		outcome, refusal := m.outcome(d, image, record, receives[held])
+		tell(n.Name, outcome, refusal)
+	}
+	return nil
+}
+
+func (m *Manager) outcome(d state.Deployment, image *images.Manifest, record state.Node, receives string) (string, error) {
+	switch {
+	case record.Quarantine != "":
+		return "", quarantined(record.Quarantine)
+	case len(record.Adopted) == 0 && d.Holder != state.Admins:
+		return "", errors.New("it was never adopted")
+	case d.SettingsOnly:
+		return "would restart with the new settings; nothing is sent, and no file is lost", nil
+	case image != nil:
+		if err := checkArch(image, record.Hardware); err != nil {
+			return "", err
+		}
+		if same, _ := m.runsAlready(d, image, record); same && d.SkipDeployed {
+			return "would be left as it is, if it is up", nil
+		}
+	}
+	parts := []string{receives}
+	switch scratch := d.Settings.Scratch; {
+	case len(record.Adopted) == 0:
+		parts = append(parts, "it would be adopted if its disks are blank, and refused if not")
+	case !record.Holder.Private():
+		parts = append(parts, "nothing is lost")
+	case record.Holder != d.Holder:
+		parts = append(parts, "everything on its disks is lost")
+	case scratch != nil && !*scratch:
+		parts = append(parts, "its system and every file on its disks are lost, /scratch too")
+	default:
+		parts = append(parts, "its system and every file on its disks are lost, except in a scratch partition")
+	}
+	return strings.Join(parts, "; "), nil
+}
+
+// transfer says how much of an image a disk lacks that was last given another.
+func (m *Manager) transfer(held string, image *images.Manifest) string {
+	if image == nil {
+		return "would receive the new image"
+	}
+	has := map[images.Sum]bool{}
+	if previous, err := m.Store.Manifest(held); err == nil {
+		for _, c := range previous.Chunks {
+			has[c.ID] = true
+		}
+	}
+	var missing uint64
+	for _, c := range image.Chunks {
+		if !has[c.ID] {
+			missing += uint64(c.Stored.Size)
+		}
+	}
+	if len(has) > 0 {
+		return fmt.Sprintf("would receive %s, and whatever has changed on its disk", humanize.IBytes(missing))
+	}
+	return "would receive " + humanize.IBytes(missing)
+}
