@@ -2,7 +2,7 @@
 # root through sudo: to install packages, and for loop devices and private networks.
 
 GO_VERSION   := $(word 2,$(shell grep '^go ' go.mod))
-LINT_VERSION := v2.12.2
+LINT_VERSION := v2.16.0
 TOOLS        := $(CURDIR)/.tools
 
 export PATH        := $(TOOLS)/go/bin:$(PATH):$(TOOLS)/bin:/usr/sbin:/sbin

@@ -4,8 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"os"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/deployer-hpc/deployer/internal/client"
 	"github.com/deployer-hpc/deployer/internal/imaging"

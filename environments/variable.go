@@ -73,7 +73,7 @@ func decodeVariables(d *hclfile.Decoder, blocks []variableBlock) []variable {
 
 func (b variableBlock) decode(d *hclfile.Decoder) variable {
 	v := variable{
-		Variable: Variable{Name: b.Name, Description: decodeDescription(d.Optional(b.Description)), Required: b.Default == nil},
+		Name: b.Name, Description: decodeDescription(d.Optional(b.Description)), Required: b.Default == nil,
 		position: b.Range,
 	}
 	given := d.Optional(b.Default)

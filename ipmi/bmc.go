@@ -12,8 +12,7 @@ import (
 	"net/netip"
 	"time"
 
-	bmclib "github.com/bmc-toolbox/bmclib/v2"
-	"github.com/jacobweinstock/registrar"
+	"github.com/bmc-toolbox/bmclib/v2/bmc"
 )
 
 // State is a machine's power state.
@@ -53,6 +52,15 @@ const (
 	settleTimeout  = time.Minute
 )
 
+// provider is what a protocol must offer. bmclib's client, which would try each of its protocols in turn, is left out.
+type provider interface {
+	bmc.Opener
+	bmc.Closer
+	bmc.PowerStateGetter
+	bmc.PowerSetter
+	bmc.BootDeviceSetter
+}
+
 // BMC is one machine's management controller. It is safe for concurrent use
 // and runs one operation at a time, each in a session of its own.
 type BMC struct {
@@ -70,8 +78,8 @@ func New(cfg Config) *BMC {
 // Power returns the machine's power state.
 func (b *BMC) Power(ctx context.Context) (State, error) {
 	var state string
-	err := b.session(ctx, func(c *bmclib.Client) (err error) {
-		state, err = c.GetPowerState(ctx)
+	err := b.session(ctx, func(c provider) (err error) {
+		state, err = c.PowerStateGet(ctx)
 		return err
 	})
 	return State(state), err
@@ -79,12 +87,12 @@ func (b *BMC) Power(ctx context.Context) (State, error) {
 
 // On returns once the BMC reports the machine on.
 func (b *BMC) On(ctx context.Context) error {
-	return b.session(ctx, func(c *bmclib.Client) error { return b.reach(ctx, c, On, "") })
+	return b.session(ctx, func(c provider) error { return b.reach(ctx, c, On, "") })
 }
 
 // Off cuts the power and returns once the BMC reports the machine off.
 func (b *BMC) Off(ctx context.Context) error {
-	return b.session(ctx, func(c *bmclib.Client) error { return b.reach(ctx, c, Off, "") })
+	return b.session(ctx, func(c provider) error { return b.reach(ctx, c, Off, "") })
 }
 
 // Cycle turns the machine off, if it is on, and then on.
@@ -103,7 +111,7 @@ func (b *BMC) Boot(ctx context.Context, dev Device) error {
 // restart avoids IPMI's own "cycle": BMCs refuse it while the machine is off,
 // and it gives no proof that the machine ever was.
 func (b *BMC) restart(ctx context.Context, dev Device) error {
-	return b.session(ctx, func(c *bmclib.Client) error {
+	return b.session(ctx, func(c provider) error {
 		if err := b.reach(ctx, c, Off, ""); err != nil {
 			return err
 		}
@@ -113,12 +121,12 @@ func (b *BMC) restart(ctx context.Context, dev Device) error {
 
 // reach polls until the machine is in state want. It repeats the command,
 // because BMCs ignore or refuse "on" while they are still turning off.
-func (b *BMC) reach(ctx context.Context, c *bmclib.Client, want State, dev Device) error {
+func (b *BMC) reach(ctx context.Context, c provider, want State, dev Device) error {
 	deadline := time.Now().Add(b.settle)
 	var sent time.Time
 	var refusal error
 	for first := true; ; first = false {
-		state, err := c.GetPowerState(ctx)
+		state, err := c.PowerStateGet(ctx)
 		switch {
 		case errors.Is(err, errBusy):
 			refusal = err
@@ -154,28 +162,25 @@ func (b *BMC) reach(ctx context.Context, c *bmclib.Client, want State, dev Devic
 
 // command sets the boot device anew each time, since the BMC forgets it after
 // 60 s without a power-on (IPMI 2.0 section 28.12, boot flags).
-func (b *BMC) command(ctx context.Context, c *bmclib.Client, want State, dev Device) error {
+func (b *BMC) command(ctx context.Context, c provider, want State, dev Device) error {
 	if dev != "" {
-		if _, err := c.SetBootDevice(ctx, string(dev), false, !b.cfg.LegacyBoot); err != nil {
+		if _, err := c.BootDeviceSet(ctx, string(dev), false, !b.cfg.LegacyBoot); err != nil {
 			return err
 		}
 	}
-	_, err := c.SetPowerState(ctx, string(want))
+	_, err := c.PowerSet(ctx, string(want))
 	return err
 }
 
 // session waits for its turn, logs in, runs op and logs out.
-func (b *BMC) session(ctx context.Context, op func(*bmclib.Client) error) error {
+func (b *BMC) session(ctx context.Context, op func(provider) error) error {
 	select {
 	case b.turn <- struct{}{}:
 		defer func() { <-b.turn }()
 	case <-ctx.Done():
 		return b.explain(ctx, ctx.Err())
 	}
-	// With a registry of its own bmclib tries no other protocol. The provider has the credentials.
-	registry := registrar.NewRegistry()
-	registry.Register(b.lan.Name(), "ipmi", nil, nil, b.lan)
-	c := bmclib.NewClient(b.cfg.Addr.Addr().String(), "", "", "", bmclib.WithRegistry(registry))
+	var c provider = b.lan
 	if err := c.Open(ctx); err != nil {
 		return b.explain(ctx, err)
 	}
@@ -185,7 +190,7 @@ func (b *BMC) session(ctx context.Context, op func(*bmclib.Client) error) error 
 	return b.explain(ctx, op(c))
 }
 
-// explain takes the cause out of the list of errors that bmclib returns.
+// explain names the BMC in an error that does not yet.
 func (b *BMC) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil

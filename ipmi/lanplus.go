@@ -16,8 +16,6 @@ type lanplus struct {
 	client *client.Client      // between Open and Close
 }
 
-func (*lanplus) Name() string { return "lanplus" }
-
 func (l *lanplus) PowerStateGet(ctx context.Context) (string, error) {
 	status, err := l.client.GetChassisStatus(ctx)
 	if err != nil {

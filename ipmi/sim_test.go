@@ -30,7 +30,8 @@ startlan 1
   guid 00000000000000000000000000000001
 endlan
 chassis_control "sh ./chassis"
-user 2 true "admin" "%s" admin 10 md5
+sol "tcp:%[3]s" 115200
+user 2 true "admin" "%[2]s" admin 10 md5
 user 3 true "operator" "%[2]s" operator 10 md5
 `
 
@@ -48,17 +49,21 @@ esac
 
 // sim is ipmi_sim with a machine that is a few files.
 type sim struct {
-	t    *testing.T
-	dir  string
-	addr netip.AddrPort
+	t      *testing.T
+	dir    string
+	addr   netip.AddrPort
+	serial net.Listener // ipmi_sim connects to it when the console is opened
 }
 
 func startSim(t *testing.T) *sim {
 	t.Helper()
 	free := listen(t)
-	s := &sim{t: t, dir: t.TempDir(), addr: addrOf(free)}
+	serial, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = serial.Close() })
+	s := &sim{t: t, dir: t.TempDir(), addr: addrOf(free), serial: serial}
 	must(t, free.Close())
-	s.write("bmc.conf", fmt.Sprintf(simConfig, s.addr.Port(), password))
+	s.write("bmc.conf", fmt.Sprintf(simConfig, s.addr.Port(), password, serial.Addr()))
 	s.write("bmc.cmd", "mc_setbmc 0x20\nmc_add 0x20 0 no-device-sdrs 0x23 9 8 0x9f 0x1291 0xf02\nmc_enable 0x20\n")
 	s.write("chassis", simChassis)
 	s.write("power", "0")

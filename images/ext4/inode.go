@@ -63,7 +63,7 @@ func newInode(number uint32, e tree.Entry) (*inode, error) {
 
 func newJournalInode() *inode {
 	return &inode{
-		Entry:   tree.Entry{Type: tree.File, Mode: 0o600, Size: journal.Size(), ModTime: time.Unix(0, 0)},
+		Type: tree.File, Mode: 0o600, Size: journal.Size(), ModTime: time.Unix(0, 0),
 		number:  journalInode,
 		links:   1,
 		extents: []FileExtent{{Extent: journal}},

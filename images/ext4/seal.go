@@ -5,8 +5,7 @@ import (
 	"io"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 )
 
 // Device is the partition that holds an image's blocks.

@@ -16,14 +16,13 @@ func Files() *rapid.Generator[[]File] {
 		dirs, regular := []string{"generated"}, []string(nil)
 		for i := range rapid.IntRange(0, 25).Draw(t, "count") {
 			suffix := rapid.SampledFrom([]string{"", " é", "\xff\xfe", "\n", strings.Repeat("n", 250)}).Draw(t, "name")
-			f := File{Header: tar.Header{
+			f := File{
 				Name:     fmt.Sprint(rapid.SampledFrom(dirs).Draw(t, "dir"), "/", i, suffix),
 				Typeflag: rapid.SampledFrom([]byte("0000123456")).Draw(t, "type"),
 				Mode:     rapid.Int64Range(0, 0o7777).Draw(t, "mode"),
 				Uid:      rapid.IntRange(0, 1<<32-2).Draw(t, "uid"),
 				Gid:      rapid.IntRange(0, 1<<32-2).Draw(t, "gid"),
-				ModTime:  time.Unix(rapid.Int64Range(1, 1<<33).Draw(t, "seconds"), rapid.Int64Range(0, 999_999_999).Draw(t, "nanoseconds")),
-			}}
+				ModTime:  time.Unix(rapid.Int64Range(1, 1<<33).Draw(t, "seconds"), rapid.Int64Range(0, 999_999_999).Draw(t, "nanoseconds"))}
 			if f.Typeflag == tar.TypeLink && len(regular) == 0 {
 				f.Typeflag = tar.TypeReg
 			}

@@ -41,8 +41,8 @@ func System(t rapid.TB, more ...File) []byte {
 		files = append(files, File{tar.Header{Name: name, Mode: 0o755}, []byte(name)})
 	}
 	files = append(files,
-		File{Header: tar.Header{Name: "sbin", Typeflag: tar.TypeSymlink, Linkname: "usr/sbin"}},
-		File{Header: tar.Header{Name: "usr/sbin/init", Typeflag: tar.TypeSymlink, Linkname: "../lib/systemd/systemd"}})
+		File{Name: "sbin", Typeflag: tar.TypeSymlink, Linkname: "usr/sbin"},
+		File{Name: "usr/sbin/init", Typeflag: tar.TypeSymlink, Linkname: "../lib/systemd/systemd"})
 
 	var plain, canonical bytes.Buffer
 	w := tar.NewWriter(&plain)

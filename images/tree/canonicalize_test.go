@@ -43,7 +43,7 @@ func TestCanonicalize(t *testing.T) {
 			listing{"a": "1", "b": "2"},
 		},
 		"a global header": {
-			[]member{{Header: tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: listing{"comment": "git"}}}, file("a", "1")},
+			[]member{{Typeflag: tar.TypeXGlobalHeader, PAXRecords: listing{"comment": "git"}}, file("a", "1")},
 			listing{"a": "1"},
 		},
 		"machine identity": {

@@ -73,7 +73,7 @@ type member struct {
 }
 
 func dir(name string) member {
-	return member{Header: tar.Header{Name: name, Typeflag: tar.TypeDir, Mode: 0o755}}
+	return member{Name: name, Typeflag: tar.TypeDir, Mode: 0o755}
 }
 
 func file(name, content string) member {
@@ -81,11 +81,11 @@ func file(name, content string) member {
 }
 
 func symlink(name, target string) member {
-	return member{Header: tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}}
+	return member{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}
 }
 
 func hardLink(name, target string) member {
-	return member{Header: tar.Header{Name: name, Typeflag: tar.TypeLink, Linkname: target}}
+	return member{Name: name, Typeflag: tar.TypeLink, Linkname: target}
 }
 
 func (m member) with(records map[string]string) member {

@@ -38,9 +38,9 @@ func TestReaderRefuses(t *testing.T) {
 		{"version 2 ACL", []member{attr(AccessACL, "x")}},
 		{"lacks", []member{attr(AccessACL, userACL[:2].encode())}},
 		{"is text", []member{file("a", "").with(map[string]string{"SCHILY.acl.access": "user::rw-"})}},
-		{"32 bits", []member{{Header: tar.Header{Name: "a", Uid: 1 << 32}}}},
-		{"device number", []member{{Header: tar.Header{Name: "a", Typeflag: tar.TypeChar, Devmajor: 4096}}}},
-		{"tar type", []member{{Header: tar.Header{Name: "a", Typeflag: 'M'}}}},
+		{"32 bits", []member{{Name: "a", Uid: 1 << 32}}},
+		{"device number", []member{{Name: "a", Typeflag: tar.TypeChar, Devmajor: 4096}}},
+		{"tar type", []member{{Name: "a", Typeflag: 'M'}}},
 	} {
 		_, _, err := readTree(foreignTar(t, append([]member{dir("./")}, c.members...)...))
 		wantError(t, err, c.want)

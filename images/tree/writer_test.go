@@ -24,12 +24,12 @@ var (
 func extractable() []item {
 	xattrs := []Xattr{{AccessACL, userACL.encode()}, {"user.a=b%", "\x00\n\xff"}, {"user.empty", ""}}
 	return []item{
-		{Entry: Entry{Path: ".", Type: Dir, Mode: 0o755, ModTime: when}},
-		{Entry: Entry{Path: "a", Type: Dir, Mode: 0o1777, ModTime: when}},
+		{Path: ".", Type: Dir, Mode: 0o755, ModTime: when},
+		{Path: "a", Type: Dir, Mode: 0o1777, ModTime: when},
 		{Entry{Path: "a/" + longName, Type: File, Mode: 0o640, UID: 1 << 31, GID: 7, ModTime: when, Size: 5, Xattrs: xattrs}, "hello"},
-		{Entry: Entry{Path: "a-fifo", Type: FIFO, Mode: 0o600, ModTime: time.Unix(1, 0)}},
-		{Entry: Entry{Path: "hard", Type: HardLink, Link: "a/" + longName, Mode: 0o640, UID: 1 << 31, GID: 7, ModTime: when}},
-		{Entry: Entry{Path: "soft\xfe", Type: Symlink, Mode: 0o777, Link: "a/" + longName, ModTime: when}},
+		{Path: "a-fifo", Type: FIFO, Mode: 0o600, ModTime: time.Unix(1, 0)},
+		{Path: "hard", Type: HardLink, Link: "a/" + longName, Mode: 0o640, UID: 1 << 31, GID: 7, ModTime: when},
+		{Path: "soft\xfe", Type: Symlink, Mode: 0o777, Link: "a/" + longName, ModTime: when},
 	}
 }
 
@@ -37,8 +37,8 @@ func extractable() []item {
 func TestGoldenDigest(t *testing.T) {
 	const golden = "sha256:8f2475b0da4d7f153c8c944d3799b9b6953e6cb4320ef8e3db008a5095222f6d"
 	items := append(extractable(),
-		item{Entry: Entry{Path: "tty", Type: Char, Mode: 0o620, Major: 4, Minor: 1 << 19, ModTime: time.Unix(-2, 5)}},
-		item{Entry: Entry{Path: "vda", Type: Block, Mode: 0o660, Major: 254, ModTime: time.Unix(1<<33, 0)}},
+		item{Path: "tty", Type: Char, Mode: 0o620, Major: 4, Minor: 1 << 19, ModTime: time.Unix(-2, 5)},
+		item{Path: "vda", Type: Block, Mode: 0o660, Major: 254, ModTime: time.Unix(1<<33, 0)},
 	)
 	data := writeTree(t, items)
 	got, digest, err := readTree(data)

@@ -57,7 +57,7 @@ type jobs struct {
 }
 
 func jobView(j scheduler.Job) api.Job {
-	return api.Job{JobRun: api.JobRun{ID: j.ID, Restart: j.Restart}, User: j.User, Nodes: j.Nodes, End: j.End}
+	return api.Job{ID: j.ID, Restart: j.Restart, User: j.User, Nodes: j.Nodes, End: j.End}
 }
 
 func (s jobs) Start(ctx context.Context, job scheduler.Job) error {

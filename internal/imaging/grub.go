@@ -9,8 +9,7 @@ import (
 	"io/fs"
 	"strings"
 	"text/template"
-
-	"github.com/google/uuid"
+	"uuid"
 
 	"github.com/deployer-hpc/deployer/images/tree"
 )

@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/fstest"
+	"uuid"
 
 	"github.com/bits-and-blooms/bitset"
-	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
@@ -160,9 +160,9 @@ func TestALargeTreeOnADiskFullOfNoise(t *testing.T) {
 		imagetest.Regular("zeros", make([]byte, 3*mib)),
 		imagetest.Regular("stripes", stripes),
 		imagetest.Regular("large", bytes.Repeat(imagetest.Noise(2, mib), 200)),
-		{Header: tar.Header{Name: "acl", Mode: 0o664, PAXRecords: map[string]string{
+		{Name: "acl", Mode: 0o664, PAXRecords: map[string]string{
 			"SCHILY.acl.access": "user::rw-,user:1234:r-x,group::r--,group:99:-w-,mask::rw-,other::r--",
-		}}},
+		}},
 	}
 	for i := range 20_000 {
 		files = append(files, imagetest.Regular(fmt.Sprintf("many/%d/%d", i%4, i), nil))

@@ -7,8 +7,8 @@ import (
 	"time"
 	"unicode"
 	"unsafe"
+	"uuid"
 
-	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 )
 

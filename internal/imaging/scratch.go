@@ -35,10 +35,11 @@ func (d *Disk) scratchRegion(start int64) region { return region{start, usableEn
 func usableEnd(diskSize int64) int64 { return diskSize/mib*mib - mib }
 
 // Split is RootSize for a disk that is to get a scratch partition, whose start it returns too.
-// Unless the site says otherwise, the root takes at most half.
+// Unless the site says otherwise, the root takes half, or up to three quarters for a large image.
 func Split(m *images.Manifest, diskSize, wanted int64) (rootSize, scratch int64, err error) {
 	if wanted == 0 {
-		wanted = min(defaultRootSize, max(diskSize/2, 2*m.Layout.MinSize()))
+		room := diskSize - RootStart
+		wanted = min(defaultRootSize, max(room/2, 2*m.Layout.MinSize()), room/4*3)
 	}
 	if rootSize, err = RootSize(m, diskSize, wanted); err != nil {
 		return 0, 0, err

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+	"uuid"
 
 	"github.com/bits-and-blooms/bitset"
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
@@ -61,7 +61,7 @@ func (d *Disk) Preload(ctx context.Context, img Image) error {
 // size, and returns its new UUID. Nothing of an earlier one is part of it.
 func (d *Disk) Write(ctx context.Context, img Image) (uuid.UUID, error) {
 	if err := d.Preload(ctx, img); err != nil {
-		return uuid.Nil, err
+		return uuid.Nil(), err
 	}
 	id := uuid.New()
 	return id, img.Manifest.Layout.Seal(partition{d, region{RootStart, img.RootSize}}, img.RootSize, id, time.Now())

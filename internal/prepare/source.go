@@ -120,7 +120,7 @@ func List(ctx context.Context, server *client.Client) ([]api.Version, error) {
 		if err != nil {
 			return nil, err
 		}
-		versions = append(versions, api.Version{Definition: api.Definition{Name: name, Description: env.Description, Settings: env.Settings, Shipped: true}})
+		versions = append(versions, api.Version{Name: name, Description: env.Description, Settings: env.Settings, Shipped: true})
 	}
 	return versions, nil
 }

@@ -64,7 +64,7 @@ func scripted(t *testing.T, kind string, r replies) (s Scheduler, ran func() []s
 		fmt.Fprintf(&script, "%s*) printf %%s %s;;\n", shellescape.Quote(start), shellescape.Quote(out))
 	}
 	script.WriteString("*) echo refused >&2; exit 1;;\nesac\n")
-	for _, name := range strings.Fields("squeue sinfo scontrol oarstat oarnodes oarnodesetting qstat qselect qconf pbsnodes") {
+	for name := range strings.FieldsSeq("squeue sinfo scontrol oarstat oarnodes oarnodesetting qstat qselect qconf pbsnodes") {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(script.String()), 0o755))
 	}
 	s, err := New(kind, Options{BinDir: dir})

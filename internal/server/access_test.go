@@ -111,7 +111,7 @@ var table = []row{
 	{"retry", "RRRA", func(c *client.Client, w world) error { return ok(c.Retry(w.ctx, w.deployment, api.RetryRequest{})) }},
 	{"retry", "RRRR", func(c *client.Client, w world) error { return ok(c.Retry(w.ctx, 1, api.RetryRequest{})) }}, // the expired holder's own
 	{"preview", "RRRA", func(c *client.Client, w world) error {
-		return ok(c.Preview(w.ctx, api.PreviewRequest{DeployRequest: api.DeployRequest{Nodes: "node-1"}}))
+		return ok(c.Preview(w.ctx, api.PreviewRequest{Nodes: "node-1"}))
 	}},
 	{"cancel", "RRRA", func(c *client.Client, w world) error { return ok(c.Cancel(w.ctx, w.deployment)) }},
 	{"deploy", "RRRR", func(c *client.Client, w world) error {

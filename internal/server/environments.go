@@ -66,10 +66,8 @@ func (s *Server) uploadImage(c *call, in *upload) (api.Image, error) {
 
 func versionView(v state.Version) api.Version {
 	return api.Version{
-		Definition: api.Definition{
-			Name: v.Name, Description: v.Description, Image: v.Image, Source: v.Source, Vars: v.Vars, Settings: v.Settings, Shipped: v.Shipped,
-			Parent: v.Parent, Inherited: v.Inherited,
-		},
+		Name: v.Name, Description: v.Description, Image: v.Image, Source: v.Source, Vars: v.Vars, Settings: v.Settings, Shipped: v.Shipped,
+		Parent: v.Parent, Inherited: v.Inherited,
 		Ref: catalog.Ref(v), Owner: v.Owner, Number: v.Number, Digest: v.Digest, Author: v.Author, Created: v.Created,
 	}
 }

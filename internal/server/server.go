@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/sync/errgroup"
@@ -135,8 +136,8 @@ func (s *Server) Serve(ctx context.Context) error {
 
 func (s *Server) close() error {
 	var errs []error
-	for i := len(s.closers) - 1; i >= 0; i-- {
-		if err := s.closers[i](); !errors.Is(err, net.ErrClosed) {
+	for _, closer := range slices.Backward(s.closers) {
+		if err := closer(); !errors.Is(err, net.ErrClosed) {
 			errs = append(errs, err)
 		}
 	}

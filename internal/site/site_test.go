@@ -116,6 +116,7 @@ func TestDocumentedExample(t *testing.T) {
 	if diff := cmp.Diff(&Node{
 		Name: "gpu-2", MACs: []net.HardwareAddr{mac(0x21), mac(0x22)}, IP: netip.MustParseAddr("10.0.2.7"), Network: s.Networks[0],
 		Properties: map[string]cty.Value{"gpu": cty.StringVal("A100"), "memory_gb": cty.NumberIntVal(256)},
+		Interfaces: []Interface{{Network: s.Nodes[1].Interfaces[0].Network, IP: netip.MustParseAddr("10.2.2.2"), Device: "ib0"}},
 		Firmware:   "uefi", Console: "ttyS1,115200", RootSize: 128 << 30, Scheduler: &Scheduler{Kind: "slurm", Account: "slurm", Grace: 5 * time.Minute},
 		Disks: []DiskRule{{Use: DiskSystem, Path: "pci-0000:00:1f.2-ata-1"}, {Use: DiskKeep, Model: "Samsung*"}},
 		BMC:   BMC{Addr: netip.MustParseAddrPort("10.1.2.7:6230"), Username: "admin", CipherSuite: 17},

@@ -1,12 +1,18 @@
 package system
 
-import "github.com/google/uuid"
+import (
+	"crypto/sha256"
+	"uuid"
+)
 
 // configureNM writes key files; see nm-settings-keyfile(5).
 func configureNM(r *root, devices []*device) {
 	// Otherwise it asks DHCP for each other port, empties resolv.conf, and on Ubuntu leaves Ethernet alone.
 	r.write("/etc/NetworkManager/conf.d/90-deployer.conf", 0o644, "[main]\nno-auto-default=*\ndns=none\n\n[keyfile]\nunmanaged-devices=none\n")
-	id := func(d *device) uuid.UUID { return uuid.NewSHA1(uuid.Nil, []byte(d.name)) }
+	id := func(d *device) uuid.UUID {
+		sum := sha256.Sum256([]byte(d.name))
+		return uuid.UUID(sum[:16])
+	}
 	for _, d := range devices {
 		var t text
 		t.add("[connection]\nid=deployer-%s\nuuid=%s\nautoconnect-priority=999\nautoconnect-retries=0", d.name, id(d))

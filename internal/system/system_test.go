@@ -7,8 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/google/uuid"
+	"uuid"
 )
 
 func TestConfigureStaysInsideTheImageAndKeepsWhatItHas(t *testing.T) {
@@ -30,14 +29,14 @@ func TestConfigureStaysInsideTheImageAndKeepsWhatItHas(t *testing.T) {
 		Hostname: "n1", Domain: "lab.example", Links: []Link{{Addr: netip.MustParsePrefix("192.0.2.11/24")}},
 		DNS: []netip.Addr{netip.MustParseAddr("192.0.2.1")}, AuthorizedKeys: []string{"ssh-ed25519 new"},
 	}
-	if _, err := Configure(dir, config, Local{MAC: "52:54:00:00:00:01", Root: uuid.Max, MountOptions: "defaults"}); err != nil {
+	if _, err := Configure(dir, config, Local{MAC: "52:54:00:00:00:01", Root: uuid.Max(), MountOptions: "defaults"}); err != nil {
 		t.Fatal(err)
 	}
 	if written, _ := os.ReadDir(outside); len(written) > 0 {
 		t.Errorf("written outside the image: %v", written)
 	}
 	for name, want := range map[string]string{
-		"/etc/fstab":                      "UUID=" + uuid.Max.String() + " / ext4 defaults 0 1\nnfs:/home /home nfs defaults\n",
+		"/etc/fstab":                      "UUID=" + uuid.Max().String() + " / ext4 defaults 0 1\nnfs:/home /home nfs defaults\n",
 		"/etc/hosts":                      "192.0.2.11 n1.lab.example n1 # deployer\n192.0.2.99 licence-server\n",
 		"/etc/resolv.conf":                "search lab.example\nnameserver 192.0.2.1\n",
 		outside + "/.ssh/authorized_keys": "ssh-ed25519 baked\nssh-ed25519 new\n",

@@ -36,9 +36,9 @@ func makeNetwork(nodes []Node) error {
 
 func addTap(bridge netlink.Link, name string) error {
 	tap := &netlink.Tuntap{
-		LinkAttrs: netlink.LinkAttrs{Name: name},
-		Mode:      netlink.TUNTAP_MODE_TAP,
-		Flags:     netlink.TUNTAP_NO_PI | netlink.TUNTAP_VNET_HDR,
+		Name:  name,
+		Mode:  netlink.TUNTAP_MODE_TAP,
+		Flags: netlink.TUNTAP_NO_PI | netlink.TUNTAP_VNET_HDR,
 	}
 	if err := netlink.LinkAdd(tap); err != nil {
 		return err

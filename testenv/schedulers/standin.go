@@ -26,7 +26,7 @@ func standInAddr(n int) *netlink.Addr {
 
 func newStandInNetwork(t testing.TB) standInNetwork {
 	t.Helper()
-	bridge := &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "standins", Flags: net.FlagUp}}
+	bridge := &netlink.Bridge{Name: "standins", Flags: net.FlagUp}
 	// Otherwise it changes with each port that joins.
 	bridge.HardwareAddr = net.HardwareAddr{2, 0, 0, 0, 0, 1}
 	check(t, netlink.LinkAdd(bridge))
@@ -73,8 +73,8 @@ func enterNetwork(n int, port string, old *os.File) error {
 		return fmt.Errorf("making a network namespace: %w", err)
 	}
 	cable := &netlink.Veth{
-		LinkAttrs: netlink.LinkAttrs{Name: "eth0", Flags: net.FlagUp},
-		PeerName:  port, PeerNamespace: netlink.NsFd(old.Fd()),
+		Name: "eth0", Flags: net.FlagUp,
+		PeerName: port, PeerNamespace: netlink.NsFd(old.Fd()),
 	}
 	if err := netlink.LinkAdd(cable); err != nil {
 		return fmt.Errorf("adding %s: %w", port, err)

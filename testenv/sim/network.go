@@ -22,7 +22,7 @@ type Port struct {
 
 func (s *Site) makeNetwork(name string) (err error) {
 	// Without snooping, multicast reaches every port at once.
-	s.bridge, s.iface = &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: name}, MulticastSnooping: new(false)}, name
+	s.bridge, s.iface = &netlink.Bridge{Name: name, MulticastSnooping: new(false)}, name
 	if err := errors.Join(netlink.LinkAdd(s.bridge), netlink.LinkSetUp(s.bridge)); err != nil {
 		return fmt.Errorf("make the site's network: %w", err)
 	}
@@ -120,7 +120,7 @@ func (p *Port) SetRate(rate int64) error {
 
 // Plug connects or pulls the cable. Without it the machine does not even refuse connections.
 func (p *Port) Plug(in bool) error {
-	link := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: p.outer}}
+	link := &netlink.Device{Name: p.outer}
 	if in {
 		return netlink.LinkSetUp(link)
 	}
@@ -141,5 +141,5 @@ func (p *Port) close() error {
 	if p == nil {
 		return nil
 	}
-	return errors.Join(netlink.LinkDel(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: p.outer}}), p.space.Close())
+	return errors.Join(netlink.LinkDel(&netlink.Device{Name: p.outer}), p.space.Close())
 }

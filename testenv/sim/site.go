@@ -12,6 +12,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/vishvananda/netlink"
 
@@ -123,10 +125,16 @@ nodes "node-[1-%d]" {
 
 // StartServer starts the server on the state that it left.
 func (s *Site) StartServer() error {
-	srv, err := server.Open(server.Options{
+	options := server.Options{
 		Site: s.site, Log: s.config.Log, Converter: s.config.Converter, Systems: systems{s},
 		BMC: func(n *site.Node) deploy.BMC { return bmc{s.nodeAt(n.IP)} },
-	})
+	}
+	srv, err := server.Open(options)
+	// A child that another goroutine has forked holds the last server's ports until it execs.
+	for tries := 0; tries < 20 && errors.Is(err, syscall.EADDRINUSE); tries++ {
+		time.Sleep(50 * time.Millisecond)
+		srv, err = server.Open(options)
+	}
 	if err != nil {
 		return err
 	}
