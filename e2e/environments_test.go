@@ -137,3 +137,14 @@ func TestOwnKernel(t *testing.T) {
 	s.deployer(0, "deploy", "-e", "mine", "-n", "node-1")
 	s.contains(s.ssh("node-1", state+"ls mine 2>&1 || true"), "\n1500\nnode-1\nnode-1\nnode-1\n", "No such file")
 }
+
+// TestAccount has an ordinary user add a setting to the site's image, which takes no build.
+func TestAccount(t *testing.T) {
+	admin := startSite(t, qemu.Config{Nodes: qemu.DefaultNodes(1)})
+	admin.offer("node-1")
+	s := admin.as("nobody")
+	s.write("mine.hcl", "environment \"mine\" {\n image { from = \"debian-min\" }\n account = true\n}")
+	s.deployer(0, "reserve", "--count", "1", "--for", "1h", "-e", "mine.hcl")
+	s.write("ssh_config", s.deployer(0, "ssh-config").stdout)
+	s.contains(s.expect(0, s.command("ssh", "-F", "ssh_config", "nobody@node-1", "id -u; ssh node-1 whoami")).stdout, "65534\nnobody\n")
+}

@@ -1,7 +1,11 @@
 // Package build turns a recipe into a canonical tar, without root.
 package build
 
-import "github.com/deployer-hpc/deployer/images/arch"
+import (
+	"reflect"
+
+	"github.com/deployer-hpc/deployer/images/arch"
+)
 
 // Recipe is everything that decides an image's content. It has exactly one source. Its local paths are absolute.
 type Recipe struct {
@@ -19,6 +23,9 @@ type Recipe struct {
 	Files     []File     `json:"files,omitempty"`
 	Run       []string   `json:"run,omitempty"`
 }
+
+// IsParent reports whether the recipe extends an environment and leaves its image as it is.
+func (r Recipe) IsParent() bool { return r.From != "" && reflect.DeepEqual(r, Recipe{From: r.From}) }
 
 // OwnKernel is a kernel that the user built.
 type OwnKernel struct {

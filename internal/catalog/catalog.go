@@ -83,7 +83,7 @@ func (c *Catalog) Register(user identity.User, v state.Version) (state.Version, 
 	if user.Name == siteName {
 		return v, fault.Forbidden.Errorf("an account named %q cannot own environments: the name stands for the site itself", siteName)
 	}
-	if _, err := c.Image(user, state.Image{Digest: v.Image}); err != nil {
+	if _, err := c.Readable(user, v.Image); err != nil {
 		return v, err
 	}
 	content, err := json.Marshal(struct {

@@ -93,6 +93,9 @@ func (p Preparer) parentOf(ctx context.Context, env *environments.Environment) (
 
 // imageOf returns no digest where a dry run would have to build.
 func (p Preparer) imageOf(ctx context.Context, env *environments.Environment) (digest string, built bool, _ error) {
+	if env.Image.IsParent() {
+		return p.Build.Parent.Digest, false, nil
+	}
 	info, err := p.Server.Info(ctx)
 	if err != nil {
 		return "", false, err

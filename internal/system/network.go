@@ -112,7 +112,7 @@ type networkManager struct {
 
 // networkManagers is in order of preference: netplan drives one of the others, and systemd-networkd comes unasked.
 var networkManagers = []networkManager{
-	{"netplan", []string{"/usr/sbin/netplan"}, "", configureNetplan},
+	{"netplan", []string{"/usr/sbin/netplan", "/usr/lib/systemd/system-generators/netplan"}, "", configureNetplan},
 	{"NetworkManager", []string{"/usr/sbin/NetworkManager"}, "NetworkManager.service", configureNM},
 	{"ifupdown", []string{"/usr/sbin/ifquery", "/sbin/ifquery"}, "networking.service", configureIfupdown},
 	{"systemd-networkd", networkdPrograms, "systemd-networkd.service", configureNetworkd},

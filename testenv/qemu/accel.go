@@ -25,6 +25,7 @@ func accelerator(kernel string) []string {
 		return kvm
 	}
 	slog.Info("using software emulation, since a trial boot under KVM failed", "err", err)
-	// Nehalem is x86-64-v2, the least that Enterprise Linux 9 runs on.
-	return []string{"-accel", "tcg", "-cpu", "Nehalem"}
+	// This is x86-64-v2, the least that Enterprise Linux 9 runs on. It is an AMD, because on
+	// an old Intel Linux switches page tables at each system call, which empties QEMU's TLB.
+	return []string{"-accel", "tcg", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"}
 }

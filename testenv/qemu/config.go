@@ -118,9 +118,6 @@ func bmcAddr(i int) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 1, byte(1 + i)}), 623)
 }
 
-// serialAddr is where QEMU offers a node's serial line to its BMC.
-func serialAddr(i int) netip.AddrPort { return netip.AddrPortFrom(bmcAddr(i).Addr(), 9003) }
-
 // Names and serials go into paths, QEMU's options and ipmi_sim's shell command.
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 

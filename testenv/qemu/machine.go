@@ -15,11 +15,12 @@ import (
 // machine is a node's power supply. Each boot is a new QEMU process, which
 // is how the boot override and the firmware delay apply to a reboot too.
 type machine struct {
-	node  Node
-	index int
-	dir   dir
-	delay time.Duration
-	accel func() []string
+	node   Node
+	index  int
+	dir    dir
+	delay  time.Duration
+	accel  func() []string
+	serial *serialLine
 
 	bootNet atomic.Bool // the one-time override
 
@@ -98,13 +99,11 @@ func (m *machine) boot(ctx context.Context, args []string) (reboot bool, err err
 		return false, err
 	}
 	defer func() { _ = console.Close() }()
-	serial := serialAddr(m.index)
 	// Paused until the monitor listens, so that no event is missed.
 	args = append(args, "-no-reboot", "-S", "-qmp", "stdio",
-		"-chardev", fmt.Sprintf("socket,id=console,host=%s,port=%d,server=on,wait=off,nodelay=on,logappend=on,logfile=/dev/stderr", serial.Addr(), serial.Port()),
-		"-serial", "chardev:console")
+		"-chardev", "file,id=console,append=on,path=/dev/stderr", "-serial", "chardev:console")
 	cmd := exec.CommandContext(ctx, qemuProgram, args...)
-	cmd.Dir, cmd.Stderr = m.dir.node(m.node.Name), console
+	cmd.Dir, cmd.Stderr = m.dir.node(m.node.Name), io.MultiWriter(console, m.serial)
 	commands, err := cmd.StdinPipe()
 	if err != nil {
 		return false, err

@@ -51,7 +51,11 @@ func supervise(d dir) error {
 	go accel() // while the server starts
 	s := &supervisor{server: &server{cfg: cfg}, machines: map[string]*machine{}}
 	for i, n := range cfg.Nodes {
-		s.machines[n.Name] = &machine{node: n, index: i, dir: d, delay: cfg.FirmwareDelay, accel: accel}
+		serial, err := newSerialLine(i)
+		if err != nil {
+			return err
+		}
+		s.machines[n.Name] = &machine{node: n, index: i, dir: d, delay: cfg.FirmwareDelay, accel: accel, serial: serial}
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- answer(listener, s.handle) }()
