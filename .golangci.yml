@@ -19,7 +19,7 @@ linters:
             - { pkg: github.com/deployer-hpc/deployer/internal/state, desc: libraries know nothing of the server }
             - { pkg: github.com/deployer-hpc/deployer/internal/site, desc: libraries know nothing of the server }
         sql:
-          files: ["$all", "!**/internal/state/**"]
+          files: ["$all", "!**/internal/state/**", "!**/images/packages/**"] # which reads RPM's database
           deny:
             - { pkg: database/sql, desc: all SQL is in internal/state }
   exclusions:

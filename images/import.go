@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -28,26 +30,47 @@ type InvalidError struct{ Err error }
 func (e *InvalidError) Error() string { return e.Err.Error() }
 func (e *InvalidError) Unwrap() error { return e.Err }
 
+// ErrTooLarge ends an import that would add more than it may.
+var ErrTooLarge = errors.New("the image is too large")
+
 // Import converts a canonical tar in one pass and stores it. No path in the tar
 // is ever opened or made. A failed import leaves nothing behind.
 func (s *Store) Import(ctx context.Context, tar io.Reader) (*Manifest, error) {
+	return s.ImportIf(ctx, tar, math.MaxInt64, func(_ *Manifest, commit func() error) error { return commit() })
+}
+
+// ImportIf is Import of at most room new bytes. admit may commit the image, and make it needed before Collect can look.
+func (s *Store) ImportIf(ctx context.Context, tar io.Reader, room int64, admit func(m *Manifest, commit func() error) error) (*Manifest, error) {
 	dir, err := os.MkdirTemp(s.path("incoming"), "")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
 	in := &incoming{store: s, dir: dir, staged: map[Sum]func() (Stored, error){}}
+	in.room.Store(room)
+	s.changeImports(func() { s.imports[in] = true })
+	defer s.changeImports(func() { delete(s.imports, in) })
 	result, err := in.convert(ctx, tar)
 	if err != nil {
 		return nil, err
 	}
-	return &result.Manifest, in.commit(&result.Manifest, result.Index)
+	m := &result.Manifest
+	return m, s.Steady(func() error { return admit(m, func() error { return in.commit(m, result.Index) }) })
+}
+
+func (s *Store) changeImports(change func()) {
+	s.steady.RLock()
+	defer s.steady.RUnlock()
+	s.importsMu.Lock()
+	defer s.importsMu.Unlock()
+	change()
 }
 
 // incoming holds an import's new chunks aside until all of it is known to be good.
 type incoming struct {
 	store *Store
 	dir   string
+	room  atomic.Int64
 
 	mu     sync.Mutex
 	staged map[Sum]func() (Stored, error) // so that a repeated chunk is written once
@@ -77,6 +100,7 @@ func (in *incoming) convert(ctx context.Context, tar io.Reader) (*converted, err
 
 func (in *incoming) stage(c *Chunk, data []byte) (err error) {
 	c.ID = sha256.Sum256(data)
+	in.store.steady.RLock() // so that Collect either spares the chunk, or is done with it
 	in.mu.Lock()
 	write, ok := in.staged[c.ID]
 	if !ok {
@@ -84,6 +108,7 @@ func (in *incoming) stage(c *Chunk, data []byte) (err error) {
 		in.staged[c.ID] = write
 	}
 	in.mu.Unlock()
+	in.store.steady.RUnlock()
 	c.Stored, err = write()
 	return err
 }
@@ -95,7 +120,10 @@ func (in *incoming) write(id Sum, data []byte) (Stored, error) {
 		if stored = encoder().EncodeAll(data, nil); !unpacksTo(stored, data) {
 			return Stored{}, fmt.Errorf("chunk %.12s did not survive compression; check this machine's memory", id)
 		}
-		if err = in.checkRoom(); err == nil {
+		if in.room.Add(-int64(len(stored))) < 0 {
+			return Stored{}, ErrTooLarge
+		}
+		if err = in.store.checkRoom(); err == nil {
 			err = writeDurably(filepath.Join(in.dir, id.String()), stored)
 		}
 	}
@@ -105,12 +133,12 @@ func (in *incoming) write(id Sum, data []byte) (Stored, error) {
 // spareRoom is left free, for whatever shares the store's file system: the server's database, above all.
 const spareRoom = 512 << 20
 
-func (in *incoming) checkRoom() error {
+func (s *Store) checkRoom() error {
 	var fs unix.Statfs_t
-	if err := unix.Statfs(in.dir, &fs); err != nil || fs.Bavail*uint64(fs.Bsize) >= spareRoom {
+	if err := unix.Statfs(s.dir, &fs); err != nil || fs.Bavail*uint64(fs.Bsize) >= spareRoom {
 		return err
 	}
-	return fmt.Errorf("the image store is full: under %d MiB are left in %s", spareRoom>>20, in.store.dir)
+	return fmt.Errorf("the image store is full: under %d MiB are left in %s", spareRoom>>20, s.dir)
 }
 
 // commit publishes the chunks and then, in one rename, the image that names them.
@@ -149,7 +177,11 @@ func (in *incoming) commit(m *Manifest, index []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := os.Rename(in.dir, to); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err = os.Rename(in.dir, to); errors.Is(err, fs.ErrExist) { // perhaps with damage, which this mends
+		move := func(name string) error { return os.Rename(filepath.Join(in.dir, name), filepath.Join(to, name)) }
+		err = errors.Join(move("index"), move("manifest"), syncDir(to))
+	}
+	if err != nil {
 		return err
 	}
 	return syncDir(filepath.Dir(to))

@@ -34,13 +34,20 @@ func encodeIndex(files []File) ([]byte, error) {
 	return encoder().EncodeAll(buf.Bytes(), nil), nil
 }
 
-// Files returns an image's index, in canonical order.
-func (s *Store) Files(digest string) ([]File, error) {
+// Index opens an image's index, for ReadIndex.
+func (s *Store) Index(digest string) (io.ReadCloser, error) {
 	dir, err := s.imageDir(digest)
 	if err != nil {
 		return nil, err
 	}
-	f, err := os.Open(filepath.Join(dir, "index"))
+	return os.Open(filepath.Join(dir, "index"))
+}
+
+// Files returns an image's index, in canonical order.
+func (s *Store) Files(digest string) ([]File, error) { return ReadIndex(s.Index(digest)) }
+
+// ReadIndex decodes and closes an index, unless there was an error in opening it.
+func ReadIndex(f io.ReadCloser, err error) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +63,7 @@ func (s *Store) Files(digest string) ([]File, error) {
 		if err := dec.Decode(&file); errors.Is(err, io.EOF) {
 			return files, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("image %s: index: %w", digest, err)
+			return nil, fmt.Errorf("the image's index: %w", err)
 		}
 		files = append(files, file)
 	}

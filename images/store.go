@@ -9,13 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/google/renameio/v2"
 )
 
 const storeFormat = "1"
 
-// Store is a directory of images. Nothing in it is ever rewritten:
+// Store is a directory of images. Nothing in it is rewritten, unless it is damaged:
 //
 //	format                     the format version
 //	chunks/ab/abcd…            one zstd frame, named by its content's SHA-256
@@ -26,12 +27,16 @@ type Store struct {
 	// Converter is a command that runs Convert. If it is set, no tar is parsed in this process.
 	Converter []string
 
-	dir string
+	dir        string
+	collecting sync.Mutex
+	steady     sync.RWMutex // Collect holds it to remove things
+	importsMu  sync.Mutex   // taken inside steady
+	imports    map[*incoming]bool
 }
 
 // OpenStore opens the store in dir, or makes one. Only one process may have it open.
 func OpenStore(dir string) (*Store, error) {
-	s := &Store{dir: dir}
+	s := &Store{dir: dir, imports: map[*incoming]bool{}}
 	format, err := os.ReadFile(s.path("format"))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

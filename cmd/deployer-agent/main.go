@@ -21,7 +21,7 @@ import (
 const modprobe = "/sbin/modprobe"
 
 // commands are for the server to run in a deployed system.
-var commands = map[string]func() error{"kexec": loadKit, "start": startKit}
+var commands = map[string]func() error{"kexec": loadKit, "start": startKit, "scan": scan}
 
 func main() {
 	switch {

@@ -21,7 +21,7 @@ type Sink interface {
 type Builder struct {
 	sink   Sink
 	blocks allocator
-	inodes []*inode // from firstInode on
+	inodes []*inode // from FirstInode on
 	byPath map[string]*inode
 	buf    []byte
 }
@@ -78,7 +78,7 @@ func (b *Builder) add(e tree.Entry, content io.Reader) ([]FileExtent, error) {
 
 func (b *Builder) inodeFor(e tree.Entry) (*inode, error) {
 	if e.Type != tree.HardLink {
-		in, err := newInode(firstInode+uint32(len(b.inodes)), e)
+		in, err := newInode(FirstInode+uint32(len(b.inodes)), e)
 		if err == nil {
 			b.inodes = append(b.inodes, in)
 		}
@@ -128,7 +128,7 @@ func (b *Builder) Finish() (Layout, error) {
 			return Layout{}, err
 		}
 	}
-	all := make([]*inode, firstInode-1, firstInode-1+len(b.inodes))
+	all := make([]*inode, FirstInode-1, FirstInode-1+len(b.inodes))
 	all[rootInode-1], all[journalInode-1] = root, newJournalInode()
 	all = append(all, b.inodes...)
 	for _, in := range all {

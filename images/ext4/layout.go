@@ -30,7 +30,7 @@ const (
 
 	rootInode    = 2
 	journalInode = 8
-	firstInode   = 11
+	FirstInode   = 11 // of the first entry after the root; the others follow, but for hard links
 )
 
 var (

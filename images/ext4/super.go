@@ -41,7 +41,7 @@ func (v *volume) superblock(group int) []byte {
 	le.PutUint16(b[0x3C:], 2)   // on errors, remount read-only
 	le.PutUint32(b[0x40:], now) // last check
 	le.PutUint32(b[0x4C:], 1)   // revision
-	le.PutUint32(b[0x54:], firstInode)
+	le.PutUint32(b[0x54:], FirstInode)
 	le.PutUint16(b[0x58:], inodeSize)
 	le.PutUint16(b[0x5A:], uint16(min(group, 0xFFFF)))
 	le.PutUint32(b[0x5C:], compatFeatures)

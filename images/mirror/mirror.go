@@ -2,7 +2,9 @@
 package mirror
 
 import (
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -21,6 +23,14 @@ type Set struct {
 
 // Files are the patterns of the files that Rewrite is for.
 var Files = []string{"etc/apt/sources.list", "etc/apt/sources.list.d/*", "etc/yum.repos.d/*.repo"}
+
+// IsList tells whether Files has an absolute name.
+func IsList(name string) bool {
+	return slices.ContainsFunc(Files, func(pattern string) bool {
+		ok, _ := path.Match("/"+pattern, name)
+		return ok
+	})
+}
 
 // Environment returns the variables by which programs find the proxy.
 func (s Set) Environment() []string {

@@ -103,6 +103,7 @@ type Definition struct {
 	Parent      string                `json:"parent,omitempty" doc:"The version that it extends."`
 	Inherited   environments.Settings `json:"inherited,omitzero" required:"false" doc:"The parent's settings."`
 	Shipped     bool                  `json:"shipped,omitempty"`
+	Origin      Origin                `json:"origin,omitzero" required:"false"`
 }
 
 // Version is a registered Definition.
@@ -114,6 +115,7 @@ type Version struct {
 	Digest  string    `json:"digest"`
 	Author  string    `json:"author"`
 	Created time.Time `json:"created"`
+	Access  Access    `json:"access,omitzero" required:"false"`
 }
 
 // DeployRequest starts a deployment.
@@ -142,17 +144,20 @@ type RetryRequest struct {
 
 // Deployment is a deployment's record and progress.
 type Deployment struct {
-	ID          int64                 `json:"id"`
-	Owner       string                `json:"owner"`
-	Environment string                `json:"environment"`
-	Digest      string                `json:"digest"`
-	Vars        map[string]string     `json:"vars,omitempty"`
-	Settings    environments.Settings `json:"settings"`
-	MinNodes    int                   `json:"min_nodes,omitempty"`
-	State       string                `json:"state" enum:"running,done,partial,failed"`
-	Started     time.Time             `json:"started"`
-	Finished    time.Time             `json:"finished,omitzero" required:"false"`
-	Nodes       []Target              `json:"nodes"`
+	ID           int64                 `json:"id"`
+	Owner        string                `json:"owner"`
+	Environment  string                `json:"environment"`
+	Digest       string                `json:"digest"`
+	Vars         map[string]string     `json:"vars,omitempty"`
+	Settings     environments.Settings `json:"settings"`
+	MinNodes     int                   `json:"min_nodes,omitempty"`
+	Image        string                `json:"image"`
+	Cold         bool                  `json:"cold,omitempty"`
+	SettingsOnly bool                  `json:"settings_only,omitempty"`
+	State        string                `json:"state" enum:"running,done,partial,failed"`
+	Started      time.Time             `json:"started"`
+	Finished     time.Time             `json:"finished,omitzero" required:"false"`
+	Nodes        []Target              `json:"nodes"`
 }
 
 // The states of a Deployment.
@@ -165,16 +170,17 @@ const (
 
 // Target is one node of a deployment.
 type Target struct {
-	Node    string     `json:"node"`
-	Step    string     `json:"step"`
-	Since   time.Time  `json:"since"`
-	Attempt int        `json:"attempt,omitempty"`
-	Written int64      `json:"written,omitempty"`
-	Total   int64      `json:"total,omitempty"`
-	Error   string     `json:"error,omitempty"`
-	Sent    int64      `json:"sent" doc:"Bytes of the image that the server sent it. Other nodes may have sent more."`
-	Boot    string     `json:"boot,omitempty" enum:"kexec,firmware" doc:"How its system was started."`
-	Times   []StepTime `json:"times,omitempty"`
+	Node     string     `json:"node"`
+	Step     string     `json:"step"`
+	Since    time.Time  `json:"since"`
+	Attempt  int        `json:"attempt,omitempty"`
+	Written  int64      `json:"written,omitempty"`
+	Total    int64      `json:"total,omitempty"`
+	Error    string     `json:"error,omitempty"`
+	Sent     int64      `json:"sent" doc:"Bytes of the image that the server sent it. Other nodes may have sent more."`
+	Boot     string     `json:"boot,omitempty" enum:"kexec,firmware" doc:"How its system was started."`
+	Times    []StepTime `json:"times,omitempty"`
+	Hardware *Hardware  `json:"hardware,omitempty" doc:"Of a ready node, once the deployment is over."`
 }
 
 // StepTime is the time spent in one step.

@@ -4,12 +4,10 @@ package catalog
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -28,27 +26,9 @@ import (
 type Catalog struct {
 	DB    *state.DB
 	Store *images.Store
+	Quota int64 // for each user; 0 for none
 
-	uploads sync.Map // user name -> chan struct{} that holds their one upload
-}
-
-// Upload stores a canonical tar as user's build of a recipe.
-func (c *Catalog) Upload(ctx context.Context, user identity.User, recipe string, tar io.Reader) (*images.Manifest, error) {
-	// One at a time for each user, who could otherwise take all the memory.
-	slot, _ := c.uploads.LoadOrStore(user.Name, make(chan struct{}, 1))
-	select {
-	case slot.(chan struct{}) <- struct{}{}:
-		defer func() { <-slot.(chan struct{}) }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	m, err := c.Store.Import(ctx, tar)
-	if _, invalid := errors.AsType[*images.InvalidError](err); invalid {
-		return nil, fault.Invalid.Errorf("the image cannot be used: %w", err)
-	} else if err != nil {
-		return nil, fmt.Errorf("store the image: %w", err)
-	}
-	return m, c.DB.AddImage(m.Digest, user.Name, recipe)
+	turns sync.Map // user name -> chan struct{}
 }
 
 // Image returns the newest image with want's recipe or digest that user may
@@ -77,14 +57,8 @@ func (c *Catalog) Readable(user identity.User, digest string) (*images.Manifest,
 
 // Register adds a version. A shipped environment that an admin built serves the whole site.
 func (c *Catalog) Register(user identity.User, v state.Version) (state.Version, error) {
-	if err := errors.Join(environments.CheckName(v.Name), v.Settings.Validate(), v.Inherited.Validate()); err != nil {
-		return v, fault.Invalid.Wrap(err)
-	}
 	if user.Name == siteName {
 		return v, fault.Forbidden.Errorf("an account named %q cannot own environments: the name stands for the site itself", siteName)
-	}
-	if _, err := c.Readable(user, v.Image); err != nil {
-		return v, err
 	}
 	content, err := json.Marshal(struct {
 		Image    string                `json:"image"`
@@ -93,8 +67,7 @@ func (c *Catalog) Register(user identity.User, v state.Version) (state.Version, 
 	if err != nil {
 		return v, err
 	}
-	v.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
-	v.Owner, v.Author, v.Created = user.Name, user.Name, time.Now()
+	v.Digest, v.Owner = fmt.Sprintf("sha256:%x", sha256.Sum256(content)), user.Name
 	if v.Shipped {
 		if site, err := c.Resolve(user, siteName+"/"+v.Name); err == nil && site.Digest == v.Digest && site.Source == v.Source {
 			return site, nil
@@ -103,15 +76,27 @@ func (c *Catalog) Register(user identity.User, v state.Version) (state.Version, 
 			v.Owner = state.SiteOwner
 		}
 	}
-	return c.DB.AddVersion(v)
+	return c.add(user, v)
+}
+
+func (c *Catalog) add(user identity.User, v state.Version) (_ state.Version, err error) {
+	if err := errors.Join(environments.CheckName(v.Name), v.Settings.Validate(), v.Inherited.Validate()); err != nil {
+		return v, fault.Invalid.Wrap(err)
+	}
+	v.Author, v.Created = user.Name, time.Now()
+	err = c.Store.Steady(func() error {
+		if _, err = c.Readable(user, v.Image); err == nil {
+			v, err = c.DB.AddVersion(v)
+		}
+		return err
+	})
+	return v, err
 }
 
 // Versions returns those that user may deploy, each environment's newest first.
 func (c *Catalog) Versions(user identity.User) ([]state.Version, error) {
 	all, err := c.DB.Versions()
-	return slices.DeleteFunc(all, func(v state.Version) bool {
-		return v.Owner != user.Name && v.Owner != state.SiteOwner && !user.Admin
-	}), err
+	return slices.DeleteFunc(all, func(v state.Version) bool { return !mayDeploy(user, v) }), err
 }
 
 // siteName stands for state.SiteOwner in references.
@@ -145,6 +130,10 @@ func (c *Catalog) Resolve(user identity.User, ref string) (state.Version, error)
 		owner = user.Name
 	case owner == siteName:
 		owner = state.SiteOwner
+	}
+	// Where several have a digest, the user's own comes first.
+	if i := slices.IndexFunc(visible, func(v state.Version) bool { return v.Digest == name && v.Owner == user.Name }); i >= 0 {
+		return visible[i], nil
 	}
 	for _, v := range visible {
 		if v.Digest == name || v.Owner == owner && v.Name == name && (number == 0 || number == v.Number) {

@@ -86,17 +86,6 @@ func (c *Client) Image(ctx context.Context, digest string) (api.Image, error) {
 	return get[api.Image](ctx, c, "/images", url.Values{"digest": {digest}})
 }
 
-// Download writes an image's canonical tar.
-func (c *Client) Download(ctx context.Context, digest string, w io.Writer) error {
-	resp, err := c.send(ctx, http.MethodGet, "/images/"+url.PathEscape(digest)+"/tar", http.Header{}, nil)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	_, err = io.Copy(w, resp.Body)
-	return err
-}
-
 // Upload stores a canonical tar as the image of a recipe.
 func (c *Client) Upload(ctx context.Context, recipe string, tar io.Reader) (api.Image, error) {
 	return receive[api.Image](c.send(ctx, http.MethodPost, "/images?recipe="+url.QueryEscape(recipe), http.Header{"Content-Type": {"application/x-tar"}}, tar))

@@ -7,6 +7,7 @@ import (
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
 )
 
 // operation is the one thing that a node is doing.
@@ -81,4 +82,21 @@ func (m *Manager) exclusively(n *site.Node, op *operation, work func() error) er
 		return fmt.Errorf("%s: %w", n.Name, err)
 	}
 	return nil
+}
+
+// systemOf returns the record of a node that has a system which holder may use.
+func (m *Manager) systemOf(n *site.Node, holder state.Holder) (state.Node, error) {
+	record, err := m.DB.Node(n.Name)
+	if err == nil && (record.HostKey == "" || record.Quarantine != "" || holder != state.Admins && record.Holder != holder) {
+		err = fault.Conflict.Errorf("it has no system of yours; deploy one first")
+	}
+	return record, err
+}
+
+// interruptibly runs work as the node's one operation, which ends with ctx, the server or the reservation.
+func (m *Manager) interruptibly(ctx context.Context, n *site.Node, what string, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(m.ctx, func() { cancel(context.Cause(m.ctx)) })()
+	return m.exclusively(n, &operation{what: what, cancel: cancel}, func() error { return work(ctx) })
 }

@@ -89,7 +89,10 @@ func (c *cleaning) begin(step state.Step, _ string) {
 
 func (c *cleaning) run() {
 	m, name := c.m, c.node.Name
-	method, err := c.eraseIfUsed()
+	method, err := "", c.snapshotIfOwed()
+	if err == nil {
+		method, err = c.eraseIfUsed()
+	}
 	if err == nil {
 		err = c.settle()
 	}

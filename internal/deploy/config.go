@@ -53,24 +53,24 @@ func (m *Manager) checkNetworks(s environments.Settings, nodes []*site.Node) err
 }
 
 // systemConfig joins the environment's settings to the site's.
-func (t *target) systemConfig() (system.Config, error) {
-	clusterKey, err := pki.ParseKey([]byte(t.ClusterKey))
+func (m *Manager) systemConfig(d state.Deployment, n *site.Node) (system.Config, error) {
+	clusterKey, err := pki.ParseKey([]byte(d.ClusterKey))
 	if err != nil {
 		return system.Config{}, err
 	}
-	s, here := t.Settings, t.m.Site
+	s, here := d.Settings, m.Site
 	c := system.Config{
-		Deployment:     strconv.FormatInt(t.ID, 10),
-		Hostname:       t.Node,
-		Domain:         t.node.Network.Domain,
-		Links:          links(t.node, s),
+		Deployment:     strconv.FormatInt(d.ID, 10),
+		Hostname:       n.Name,
+		Domain:         n.Network.Domain,
+		Links:          links(n, s),
 		NetworkManager: s.NetworkManager,
-		DNS:            t.node.Network.DNS,
+		DNS:            n.Network.DNS,
 		NTP:            here.NTP,
 		Mirrors:        here.Mirrors,
-		AuthorizedKeys: append([]string{t.m.Systems.AuthorizedKey(), pki.AuthorizedKey(clusterKey) + " deployer-cluster"}, t.Keys...),
-		ClusterKey:     t.ClusterKey,
-		Account:        t.Account,
+		AuthorizedKeys: append([]string{m.Systems.AuthorizedKey(), pki.AuthorizedKey(clusterKey) + " deployer-cluster"}, d.Keys...),
+		ClusterKey:     d.ClusterKey,
+		Account:        d.Account,
 		LoadModules:    s.LoadModules,
 		BlockModules:   s.BlockModules,
 		Governor:       s.Governor,
@@ -85,11 +85,11 @@ func (t *target) systemConfig() (system.Config, error) {
 	for _, mount := range environments.WithMounts(here.Mounts, s.Mounts) {
 		c.Mounts = append(c.Mounts, system.Mount(mount))
 	}
-	if t.Holder != state.SiteSystem {
+	if d.Holder != state.SiteSystem {
 		return c, nil
 	}
 	for _, secret := range here.Secrets {
-		content, err := secret.Read(t.Node)
+		content, err := secret.Read(n.Name)
 		if err != nil {
 			return c, permanent{err}
 		}

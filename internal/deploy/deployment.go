@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/catalog"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/pki"
@@ -134,7 +135,11 @@ func (m *Manager) imageOf(d state.Deployment) (*images.Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.Store.Manifest(v.Image)
+	image, err := m.Store.Manifest(v.Image)
+	if err != nil && v.Removed {
+		err = fault.Conflict.Errorf("%s has been removed", catalog.Ref(v))
+	}
+	return image, err
 }
 
 func (m *Manager) resumeDeployments() error {

@@ -58,7 +58,7 @@ func (t *target) layOut(plan DiskPlan, erased bool) (_ *agentapi.Install, err er
 
 // install has the agent put the image on the disk, or only new settings.
 func (t *target) install(ctx context.Context, boot *hub.Boot, in *agentapi.Install) (done agentapi.Installed, err error) {
-	if in.System, err = t.systemConfig(); err != nil {
+	if in.System, err = t.m.systemConfig(t.Deployment, t.node); err != nil {
 		return done, err
 	}
 	in.KernelParams = append(t.node.ConsoleParams(), t.Settings.Cmdline()...)

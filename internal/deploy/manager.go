@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/catalog"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
@@ -42,6 +43,7 @@ type Systems interface {
 	AuthorizedKey() string
 	Dial(context.Context, netip.Addr) (net.Conn, error)
 	Run(ctx context.Context, host remote.Host, command string, stdin []byte) ([]byte, error)
+	Stream(ctx context.Context, host remote.Host, command string, stdin []byte, stdout io.Writer) error
 }
 
 // Config is what a Manager works with.
@@ -49,6 +51,7 @@ type Config struct {
 	Site    *site.Site
 	DB      *state.DB
 	Store   *images.Store
+	Catalog *catalog.Catalog
 	Hub     *hub.Hub
 	BMC     func(*site.Node) BMC // called once for each node
 	Systems Systems

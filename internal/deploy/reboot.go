@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/remote"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
@@ -21,15 +20,10 @@ const (
 
 // Reboot restarts a holder's system through firmware, so that the disk chooses the kernel, and returns that kernel's version.
 func (m *Manager) Reboot(n *site.Node, holder state.Holder) (kernel string, err error) {
-	ctx, cancel := context.WithCancelCause(m.ctx)
-	defer cancel(nil)
-	err = m.exclusively(n, &operation{what: "a reboot", cancel: cancel}, func() error {
-		record, err := m.DB.Node(n.Name)
+	err = m.interruptibly(m.ctx, n, "a reboot", func(ctx context.Context) error {
+		record, err := m.systemOf(n, holder)
 		if err != nil {
 			return err
-		}
-		if record.HostKey == "" || record.Quarantine != "" || holder != state.Admins && record.Holder != holder {
-			return fault.Conflict.Errorf("it has no system of yours to reboot; deploy one first")
 		}
 		host := remote.Host{Addr: n.IP, Key: record.HostKey}
 		before, err := m.shutDown(ctx, n, host)

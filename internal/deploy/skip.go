@@ -26,7 +26,7 @@ func (t *target) skip(ctx context.Context, record state.Node) (skipped bool, _ e
 	}
 	// From here on a failure must not fall back to overwriting it.
 	t.begin(state.Skip, "it runs this already, and is left as it is")
-	config, err := t.systemConfig()
+	config, err := t.m.systemConfig(t.Deployment, t.node)
 	if err != nil {
 		return true, err
 	}

@@ -6,9 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 )
@@ -42,6 +46,7 @@ func (t *target) deploy(ctx context.Context) {
 	case err == nil:
 		t.ready.Add(1)
 		t.setProblem(t.Node, "")
+		t.noteHardware()
 		t.begin(state.Ready, "root can log in")
 	case errors.Is(cause, errShutdown):
 	case cause != nil:
@@ -52,6 +57,17 @@ func (t *target) deploy(ctx context.Context) {
 	default:
 		t.setProblem(t.Node, err.Error())
 		t.begin(state.Failed, err.Error())
+	}
+}
+
+// noteHardware is for the deployment's record. It leaves out serial numbers.
+func (t *target) noteHardware() {
+	record, err := t.m.DB.Node(t.Node)
+	if h := record.Hardware; err == nil && h != nil {
+		t.Hardware = &api.Hardware{Arch: Printable(string(h.Arch)), CPU: Printable(h.CPUModel), Cores: h.Cores, Memory: h.Memory}
+		for _, d := range h.Disks {
+			t.Hardware.Disks = append(t.Hardware.Disks, strings.TrimSpace(humanize.IBytes(uint64(d.Size))+" "+Printable(d.Model)))
+		}
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // Seize takes nodes from whoever has them: it stops what they are doing, and cuts
-// the power of those that hold someone's system. Clean must follow.
+// the power of those that hold someone's system, unless a snapshot is to be taken of it. Clean must follow.
 func (m *Manager) Seize(nodes []*site.Node, reason string) error {
 	errs := make([]error, len(nodes))
 	var wg sync.WaitGroup
@@ -28,7 +28,7 @@ func (m *Manager) Seize(nodes []*site.Node, reason string) error {
 			defer m.release(n)
 			var used bool
 			errs[i] = m.DB.UpdateNode(n.Name, func(r *state.Node) {
-				if used = r.Holder.Private(); used {
+				if used = r.Holder.Private() && !r.OwesSnapshot(); used {
 					r.Deployment, r.HostKey = 0, ""
 				}
 			})
@@ -59,8 +59,12 @@ func (m *Manager) Drain(n *site.Node, reason string) error {
 // Quarantine keeps nodes from all use, and from cleaning, until an admin has looked.
 func (m *Manager) Quarantine(nodes []*site.Node, reason string) error {
 	for _, n := range nodes {
-		if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Quarantine = Printable(reason) }); err != nil {
+		var running bool
+		if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Quarantine, running = Printable(reason), r.OwesSnapshot() }); err != nil {
 			return err
+		}
+		if running { // Seize left it on
+			_ = m.withBMC(m.ctx, n, "power off", BMC.Off)
 		}
 	}
 	return m.DB.Audit(state.Action{What: "quarantined", Nodes: nodeset.Fold(Names(nodes)), Detail: Printable(reason)})

@@ -25,6 +25,7 @@ type User struct {
 	Name     string
 	UID, GID uint32
 	Home     string
+	Groups   []string // by number, since the names of directory groups may hold spaces
 	Admin    bool
 }
 
@@ -110,8 +111,13 @@ func (d *Directory) lookup(ctx context.Context, key string) (User, error) {
 		u.GID, u.Home = uint32(gid), account[5]
 	}
 	u.Admin = uid == 0 || int(uid) == os.Getuid() || slices.Contains(d.Admins, u.Name)
+	groups, err := exec.CommandContext(ctx, "id", "-G", "--", u.Name).Output()
+	if u.Groups = strings.Fields(string(groups)); err != nil {
+		return User{}, fmt.Errorf("groups of %q: id: %w", u.Name, err)
+	}
 	if !u.Admin && d.AdminGroup != "" {
-		if u.Admin, err = inGroup(ctx, u.Name, d.AdminGroup); err != nil {
+		id, err := GroupID(ctx, d.AdminGroup)
+		if u.Admin = slices.Contains(u.Groups, id); err != nil && fault.KindOf(err) != fault.NotFound {
 			return User{}, err
 		}
 	}
@@ -135,17 +141,11 @@ func getent(ctx context.Context, database, key string) ([]string, error) {
 	return fields, nil
 }
 
-// inGroup compares numbers, since the names of directory groups may hold spaces.
-func inGroup(ctx context.Context, user, group string) (bool, error) {
-	fields, err := getent(ctx, "group", group)
-	if fault.KindOf(err) == fault.NotFound {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	out, err := exec.CommandContext(ctx, "id", "-G", "--", user).Output()
+// GroupID returns a group's number.
+func GroupID(ctx context.Context, name string) (string, error) {
+	fields, err := getent(ctx, "group", name)
 	if err != nil {
-		return false, fmt.Errorf("groups of %q: id: %w", user, err)
+		return "", err
 	}
-	return slices.Contains(strings.Fields(string(out)), fields[2]), nil
+	return fields[2], nil
 }

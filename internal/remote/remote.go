@@ -3,10 +3,12 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"strings"
@@ -47,25 +49,32 @@ func (SSH) Dial(ctx context.Context, addr netip.Addr) (net.Conn, error) {
 
 // Run returns a command's standard output. Its standard error goes into the error, if it fails.
 func (s SSH) Run(ctx context.Context, host Host, command string, stdin []byte) ([]byte, error) {
-	out, err := s.run(ctx, host, command, stdin)
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+	stdout := &capped{left: maxOutput}
+	err := s.Stream(ctx, host, command, stdin, stdout)
+	if err == nil && stdout.left == 0 {
+		return nil, fmt.Errorf("over %d bytes of output", maxOutput)
 	}
-	return out, err
+	return stdout.data, err
 }
 
-func (s SSH) run(ctx context.Context, host Host, command string, stdin []byte) ([]byte, error) {
+// Stream is Run for output of any length.
+func (s SSH) Stream(ctx context.Context, host Host, command string, stdin []byte, stdout io.Writer) error {
+	err := s.stream(ctx, host, command, stdin, stdout)
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (s SSH) stream(ctx context.Context, host Host, command string, stdin []byte, stdout io.Writer) error {
 	hostKey, _, _, _, err := ssh.ParseAuthorizedKey([]byte(host.Key))
 	if err != nil {
-		return nil, fmt.Errorf("host key: %w", err)
+		return fmt.Errorf("host key: %w", err)
 	}
 	signer, err := ssh.NewSignerFromKey(s.Key)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	conn, err := s.Dial(ctx, host.Addr)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
@@ -76,21 +85,18 @@ func (s SSH) run(ctx context.Context, host Host, command string, stdin []byte) (
 		HostKeyAlgorithms: []string{hostKey.Type()},
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	session, err := ssh.NewClient(c, channels, requests).NewSession()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	stdout, stderr := &capped{left: maxOutput}, &capped{left: 4096}
+	stderr := &capped{left: 4096}
 	session.Stdin, session.Stdout, session.Stderr = bytes.NewReader(stdin), stdout, stderr
 	if err := session.Run(command); err != nil {
-		return stdout.data, fmt.Errorf("%w: %s", err, strings.TrimSpace(string(stderr.data)))
+		return fmt.Errorf("%w: %s", err, strings.TrimSpace(string(stderr.data)))
 	}
-	if stdout.left == 0 {
-		return nil, fmt.Errorf("over %d bytes of output", maxOutput)
-	}
-	return stdout.data, nil
+	return nil
 }
 
 // capped keeps the start of what is written to it.

@@ -147,7 +147,7 @@ func (s *Server) deploymentView(d state.Deployment) (api.Deployment, error) {
 	slices.SortFunc(targets, func(a, b state.Target) int { return nodeset.Compare(a.Node, b.Node) })
 	view := api.Deployment{
 		ID: d.ID, Owner: d.Owner, Environment: catalog.Ref(v), Digest: v.Digest, Vars: d.Vars, Settings: d.Settings,
-		MinNodes: d.MinNodes, Started: d.Started, Finished: d.Finished,
+		Image: v.Image, Cold: d.Cold, SettingsOnly: d.SettingsOnly, MinNodes: d.MinNodes, Started: d.Started, Finished: d.Finished,
 	}
 	written, total := s.manager.Written(d.ID)
 	ready := 0
@@ -157,7 +157,9 @@ func (s *Server) deploymentView(d state.Deployment) (api.Deployment, error) {
 		case state.Write:
 			target.Written, target.Total = written[t.Node], total
 		case state.Ready:
-			ready++
+			if ready++; !d.Finished.IsZero() {
+				target.Hardware = t.Hardware
+			}
 			if _, cold := t.Spent[state.Reboot]; cold {
 				target.Boot = "firmware"
 			} else if _, warm := t.Spent[state.Kexec]; warm {

@@ -78,7 +78,8 @@ func Open(o Options) (_ *Server, err error) {
 		return nil, err
 	}
 	store.Converter = o.Converter
-	s.catalog = &catalog.Catalog{DB: s.db, Store: store}
+	s.catalog = &catalog.Catalog{DB: s.db, Store: store, Quota: o.Site.Quota}
+	s.services = append(s.services, s.collectRegularly)
 
 	tlsKey, err := pki.LoadKey(s.statePath("tls_key"))
 	if err != nil {
@@ -106,10 +107,8 @@ func Open(o Options) (_ *Server, err error) {
 		return nil, err
 	}
 	s.manager, err = deploy.Start(deploy.Config{
-		Site: o.Site, DB: s.db, Store: store, Hub: s.Hub, BMC: o.BMC, Systems: o.Systems, Log: o.Log,
-		SiteEnvironment: func() (state.Version, error) {
-			return s.catalog.Resolve(identity.User{Admin: true}, o.Site.Cleaning.Environment)
-		},
+		Site: o.Site, DB: s.db, Store: store, Catalog: s.catalog, Hub: s.Hub, BMC: o.BMC, Systems: o.Systems, Log: o.Log,
+		SiteEnvironment: s.siteEnvironment,
 	})
 	if err != nil {
 		return nil, err

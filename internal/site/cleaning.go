@@ -2,6 +2,7 @@ package site
 
 import (
 	"errors"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -19,13 +20,15 @@ const (
 type Cleaning struct {
 	Quick       bool // remove signatures and discard, rather than erase every byte
 	Then        string
-	Environment string // to deploy or, with ThenStandby, to preload
+	Environment string        // to deploy or, with ThenStandby, to preload
+	Hold        time.Duration // before a node is erased whose snapshot failed
 }
 
 type cleaningBlock struct {
 	Erase       *hcl.Attribute `hcl:"erase"`
 	Then        *hcl.Attribute `hcl:"then"`
 	Environment *hcl.Attribute `hcl:"environment"`
+	Hold        *hcl.Attribute `hcl:"hold"`
 	Range       hcl.Range      `hcl:",def_range"`
 }
 
@@ -36,6 +39,7 @@ func (b *cleaningBlock) decode(d *hclfile.Decoder) Cleaning {
 	c := Cleaning{
 		Quick: choice(d.Optional(b.Erase), "full", "quick") == "quick",
 		Then:  choice(d.Optional(b.Then), ThenStandby, ThenOff, ThenDeploy),
+		Hold:  durationOr(d.Optional(b.Hold), time.Hour),
 	}
 	if c.Then == ThenDeploy {
 		c.Environment, _ = d.Required(b.Environment, b.Range, `environment = "root/compute"`).Text()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/internal/hclfile"
+	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 
 // Where the server keeps its state and listens, unless the site file says otherwise.
@@ -21,6 +22,7 @@ const (
 
 const (
 	defaultAttempts = 3
+	defaultQuota    = 100 << 30
 	maxSocketPath   = 107 // sun_path in unix(7), less its NUL
 )
 
@@ -31,6 +33,7 @@ type fileBody struct {
 	AdminGroup   *hcl.Attribute            `hcl:"admin_group"`
 	Admins       *hcl.Attribute            `hcl:"admins"`
 	Attempts     *hcl.Attribute            `hcl:"attempts"`
+	Quota        *hcl.Attribute            `hcl:"quota"`
 	NTP          *hcl.Attribute            `hcl:"ntp"`
 	Mounts       []environments.MountBlock `hcl:"mount,block"`
 	Secrets      []secretBlock             `hcl:"secret,block"`
@@ -110,6 +113,10 @@ func (b *fileBody) decodeServer(d *hclfile.Decoder, s *Site) {
 	s.AdminGroup, _ = d.Optional(b.AdminGroup).Text(checkAccount)
 	s.Admins = d.Optional(b.Admins).Texts(checkAccount)
 	s.Attempts = intOr(d.Optional(b.Attempts), 1, 100, defaultAttempts)
+	s.Quota = defaultQuota
+	if quota, ok := hclfile.Parsed(d.Optional(b.Quota), usertext.Size); ok {
+		s.Quota = quota
+	}
 }
 
 // Directory services allow more than useradd does, such as "domain admins".

@@ -17,6 +17,7 @@ type Timeouts struct {
 	Kexec       time.Duration // from kexec until SSH answers
 	Boot        time.Duration // from power-on until SSH answers
 	Postinstall time.Duration // for each of an environment's scripts
+	Snapshot    time.Duration // for one that is taken on release
 }
 
 type timeoutsBlock struct {
@@ -27,6 +28,7 @@ type timeoutsBlock struct {
 	Kexec       *hcl.Attribute `hcl:"kexec"`
 	Boot        *hcl.Attribute `hcl:"boot"`
 	Postinstall *hcl.Attribute `hcl:"postinstall"`
+	Snapshot    *hcl.Attribute `hcl:"snapshot"`
 }
 
 func (b *timeoutsBlock) decode(d *hclfile.Decoder) Timeouts {
@@ -41,5 +43,6 @@ func (b *timeoutsBlock) decode(d *hclfile.Decoder) Timeouts {
 		Kexec:       durationOr(d.Optional(b.Kexec), 5*time.Minute),
 		Boot:        durationOr(d.Optional(b.Boot), 15*time.Minute),
 		Postinstall: durationOr(d.Optional(b.Postinstall), 30*time.Minute),
+		Snapshot:    durationOr(d.Optional(b.Snapshot), 15*time.Minute),
 	}
 }

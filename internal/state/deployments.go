@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/deployer-hpc/deployer/environments"
+	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/system"
 )
@@ -61,13 +62,14 @@ type Deployment struct {
 
 // Target is one node of a deployment.
 type Target struct {
-	Node    string
-	Step    Step
-	Attempt int
-	Error   string
-	Since   time.Time
-	Spent   map[Step]time.Duration // in the steps that are over
-	Sent    int64                  // bytes of the image
+	Node     string
+	Step     Step
+	Attempt  int
+	Error    string
+	Since    time.Time
+	Spent    map[Step]time.Duration // in the steps that are over
+	Sent     int64                  // bytes of the image
+	Hardware *api.Hardware          // once it is ready
 }
 
 // Total is the time of all the steps that are over.
@@ -78,10 +80,10 @@ func (t Target) Total() (total time.Duration) {
 	return total
 }
 
-const targetColumns = "node, step, attempt, error, since, spent, sent"
+const targetColumns = "node, step, attempt, error, since, spent, sent, hardware"
 
 func (t *Target) columns() []any {
-	return []any{&t.Node, &t.Step, &t.Attempt, &t.Error, timeColumn{&t.Since}, jsonColumn(&t.Spent), &t.Sent}
+	return []any{&t.Node, &t.Step, &t.Attempt, &t.Error, timeColumn{&t.Since}, jsonColumn(&t.Spent), &t.Sent, jsonColumn(&t.Hardware)}
 }
 
 // Event is a line of a deployment's log. Node and Step are empty where they do not apply.

@@ -43,13 +43,33 @@ type Node struct {
 
 	NoKexec []string // kernel versions that boot here only through firmware
 	Problem string   // why the last deployment failed
+
+	Snapshot *Snapshot // to take before it is erased
 }
 
-const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time, image, secrets"
+// Snapshot is one that a user has asked for.
+type Snapshot struct {
+	Owner             string
+	Admin             bool
+	Holder            Holder
+	Name, Description string
+	Exclude           []string
+
+	Failed    bool      // at the last try
+	HeldUntil time.Time // set by the first failure
+}
+
+// OwesSnapshot tells whether the system that a snapshot was asked of is on the disk.
+func (n Node) OwesSnapshot() bool {
+	return n.Snapshot != nil && n.Snapshot.Holder == n.Holder && n.Holder.Private()
+}
+
+const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time, image, secrets, snapshot"
 
 func (n *Node) columns() []any {
 	return []any{&n.Name, jsonColumn(&n.Hardware), jsonColumn(&n.Adopted), jsonColumn(&n.Writable), &n.Quarantine, &n.Boot,
-		&n.Deployment, &n.HostKey, jsonColumn(&n.NoKexec), &n.Problem, &n.Drained, &n.Holder, &n.Cleaning, &n.CleanTime, &n.Image, &n.Secrets}
+		&n.Deployment, &n.HostKey, jsonColumn(&n.NoKexec), &n.Problem, &n.Drained, &n.Holder, &n.Cleaning, &n.CleanTime, &n.Image, &n.Secrets,
+		jsonColumn(&n.Snapshot)}
 }
 
 // Nodes returns every node that has a record, by name.

@@ -1,17 +1,20 @@
 package state
 
 import (
+	"cmp"
 	"database/sql"
 	"maps"
 	"time"
 
 	"github.com/deployer-hpc/deployer/environments"
+	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/internal/fault"
 )
 
 // SiteOwner owns the versions that everyone may deploy.
 const SiteOwner = ""
 
-// Version is one environment as it was registered. It never changes.
+// Version is one environment as it was registered. Only Access and Removed ever change.
 type Version struct {
 	ID          int64
 	Owner, Name string
@@ -27,22 +30,26 @@ type Version struct {
 	Shipped     bool                  // the source came with deployer
 	Author      string
 	Created     time.Time
+	Origin      api.Origin
+	Access      api.Access
+	Removed     bool
 }
 
-const versionColumns = "owner, name, number, digest, image, description, source, vars, settings, shipped, author, created, parent, inherited"
+const versionColumns = "owner, name, number, digest, image, description, source, vars, settings, shipped, author, created, parent, inherited, origin, access, removed"
 
 func (v *Version) columns() []any {
 	return []any{&v.ID, &v.Owner, &v.Name, &v.Number, &v.Digest, &v.Image, &v.Description, &v.Source,
-		jsonColumn(&v.Vars), jsonColumn(&v.Settings), &v.Shipped, &v.Author, timeColumn{&v.Created}, &v.Parent, jsonColumn(&v.Inherited)}
+		jsonColumn(&v.Vars), jsonColumn(&v.Settings), &v.Shipped, &v.Author, timeColumn{&v.Created}, &v.Parent, jsonColumn(&v.Inherited),
+		jsonColumn(&v.Origin), jsonColumn(&v.Access), &v.Removed}
 }
 
 func versions(q querier, where string, args ...any) ([]Version, error) {
 	return query(q, (*Version).columns, "SELECT id, "+versionColumns+" FROM versions WHERE "+where, args...)
 }
 
-// Versions returns all versions, each environment's newest first.
+// Versions returns all that are not removed, each environment's newest first.
 func (db *DB) Versions() ([]Version, error) {
-	return versions(db.sql, "true ORDER BY name, owner, number DESC")
+	return versions(db.sql, "NOT removed ORDER BY name, owner, number DESC")
 }
 
 // Version returns the version with an ID that the database gave out.
@@ -66,7 +73,7 @@ func (db *DB) AddVersion(v Version) (Version, error) {
 		}
 		v.Number = 1
 		for _, old := range newest {
-			if old.Digest == v.Digest && old.Source == v.Source && maps.Equal(old.Vars, v.Vars) {
+			if !old.Removed && old.Digest == v.Digest && old.Source == v.Source && old.Origin.Lock == v.Origin.Lock && maps.Equal(old.Vars, v.Vars) {
 				v = old
 				return nil
 			}
@@ -78,23 +85,41 @@ func (db *DB) AddVersion(v Version) (Version, error) {
 	return v, err
 }
 
-// AddImage records that owner uploaded an image, built from the recipe with the given key.
-func (db *DB) AddImage(digest, owner, recipe string) error {
-	_, err := db.sql.Exec("INSERT INTO images (digest, owner, recipe, created) VALUES (?, ?, ?, ?)", digest, owner, recipe, time.Now().UnixNano())
-	return err
+// UpdateAccess changes who has a version, or whether it is pinned.
+func (db *DB) UpdateAccess(id int64, change func(*api.Access)) (v Version, err error) {
+	err = db.transaction(func(tx *sql.Tx) error {
+		if v, err = liveVersion(tx, id); err != nil {
+			return err
+		}
+		change(&v.Access)
+		_, err = tx.Exec("UPDATE versions SET access = ? WHERE id = ?", jsonColumn(&v.Access), id)
+		return err
+	})
+	return v, err
 }
 
-// Image is an upload.
-type Image struct {
-	Digest, Recipe string
+func liveVersion(q querier, id int64) (Version, error) {
+	found, err := versions(q, "id = ? AND NOT removed", id)
+	if len(found) == 0 {
+		return Version{}, cmp.Or(err, fault.NotFound.Errorf("that version has been removed"))
+	}
+	return found[0], err
 }
 
-// Images returns, newest first, the images that user may build on: their own,
-// and those of the site's versions. Another user's claim about a recipe counts for nothing.
-func (db *DB) Images(user string) ([]Image, error) {
-	return query(db.sql, func(i *Image) []any { return []any{&i.Digest, &i.Recipe} }, `
-		SELECT digest, recipe FROM images
-		WHERE owner = ? OR EXISTS (
-			SELECT 1 FROM versions WHERE versions.owner = ? AND versions.image = images.digest AND versions.author = images.owner)
-		ORDER BY id DESC`, user, SiteOwner)
+// RemoveVersion also forgets its author's upload, unless another version of theirs has that image.
+func (db *DB) RemoveVersion(id int64) error {
+	return db.transaction(func(tx *sql.Tx) error {
+		v, err := liveVersion(tx, id)
+		if err != nil {
+			return err
+		} else if v.Access.Pinned {
+			return fault.Conflict.Errorf("%s@%d is pinned; `deployer env unpin` allows its removal", v.Name, v.Number)
+		}
+		if _, err := tx.Exec("UPDATE versions SET removed = 1 WHERE id = ?", id); err != nil {
+			return err
+		}
+		_, err = tx.Exec(`DELETE FROM images WHERE digest = ?1 AND owner = ?2
+			AND NOT EXISTS (SELECT 1 FROM versions WHERE image = ?1 AND author = ?2 AND NOT removed)`, v.Image, v.Author)
+		return err
+	})
 }

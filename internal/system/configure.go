@@ -129,6 +129,8 @@ func configureBootEntries(r *root, local Local) {
 	}
 }
 
+var chronyFiles = []string{"/etc/chrony.conf", "/etc/chrony/chrony.conf"}
+
 // configureClock tells whichever client the image has.
 func configureClock(r *root, servers []string) {
 	if len(servers) > 0 {
@@ -138,7 +140,7 @@ func configureClock(r *root, servers []string) {
 	for _, server := range servers {
 		sources = append(sources, "server "+server+" iburst prefer")
 	}
-	for _, name := range []string{"/etc/chrony.conf", "/etc/chrony/chrony.conf"} {
+	for _, name := range chronyFiles {
 		if r.has(name) {
 			r.section(name, sources)
 		}

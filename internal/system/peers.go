@@ -58,21 +58,23 @@ func (p Peer) names() []string {
 
 func (p Peer) nameOn(l Link) string { return p.Name + "-" + l.Network }
 
+// hostsMark ends the lines that are deployer's.
+const hostsMark = " # deployer\n"
+
 // Hosts returns a hosts file with the lines of old, and deployer's own lines replaced by peers.
 func Hosts(old string, peers []Peer) string {
-	const mark = " # deployer\n"
 	var out strings.Builder
 	// First, because the first match wins.
-	out.WriteString("127.0.0.1 localhost" + mark + "::1 localhost ip6-localhost ip6-loopback" + mark)
+	out.WriteString("127.0.0.1 localhost" + hostsMark + "::1 localhost ip6-localhost ip6-loopback" + hostsMark)
 	for _, p := range peers {
-		out.WriteString(p.Addr.String() + " " + strings.Join(p.names(), " ") + mark)
+		out.WriteString(p.Addr.String() + " " + strings.Join(p.names(), " ") + hostsMark)
 		for _, l := range p.Others {
-			out.WriteString(l.Addr.Addr().String() + " " + p.nameOn(l) + mark)
+			out.WriteString(l.Addr.Addr().String() + " " + p.nameOn(l) + hostsMark)
 		}
 	}
 	for line := range strings.Lines(withNewline(old)) {
 		// Debian's 127.0.1.1 names the machine that the image came from.
-		if !strings.HasSuffix(line, mark) && !strings.HasPrefix(line, "127.0.1.1") {
+		if !strings.HasSuffix(line, hostsMark) && !strings.HasPrefix(line, "127.0.1.1") {
 			out.WriteString(line)
 		}
 	}

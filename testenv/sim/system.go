@@ -14,6 +14,9 @@ import (
 	"strings"
 	"testing/fstest"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/deployer-hpc/deployer/images/capture"
 	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 	"github.com/deployer-hpc/deployer/internal/deploy"
 	"github.com/deployer-hpc/deployer/internal/imaging"
@@ -125,6 +128,57 @@ func (s systems) Run(_ context.Context, host remote.Host, command string, stdin 
 		return nil, n.unpack(stdin)
 	}
 	return nil, errors.New("command not found")
+}
+
+// Stream runs the real scan on the node's disk.
+func (s systems) Stream(ctx context.Context, host remote.Host, command string, stdin []byte, stdout io.Writer) error {
+	n := s.site.nodeAt(host.Addr)
+	if strings.TrimSpace(n.File(hostKeyFile)) != host.Key || command != deploy.ScanCommand {
+		return errRefused
+	}
+	if n.broken().FailingCommand == "scan" {
+		return errors.New("status 1: its last words")
+	}
+	scan := func(in io.Reader, out io.Writer) error {
+		return n.Mounted(func(dir string) error { return capture.Scan(dir, nil, in, out) })
+	}
+	if n.Port == nil {
+		return scan(bytes.NewReader(stdin), stdout)
+	}
+	near, far, err := n.call(ctx)
+	if err != nil {
+		return err
+	}
+	defer near.Close()
+	var g errgroup.Group
+	g.Go(func() error {
+		defer far.Close()
+		return scan(far, far)
+	})
+	if _, err = near.Write(stdin); err == nil {
+		err = near.CloseWrite()
+	}
+	if err == nil {
+		_, err = io.Copy(stdout, near)
+	}
+	return errors.Join(err, near.Close(), g.Wait())
+}
+
+// call returns both ends of a connection from the server to the node, across their links.
+func (n *Node) call(ctx context.Context) (near *net.TCPConn, far net.Conn, err error) {
+	var listener net.Listener
+	if err := n.Port.inside(func() (err error) {
+		listener, err = net.Listen("tcp", netip.AddrPortFrom(n.addr, 0).String())
+		return err
+	}); err != nil {
+		return nil, nil, err
+	}
+	defer listener.Close()
+	if near, err = new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, listener.Addr().(*net.TCPAddr).AddrPort()); err != nil {
+		return nil, nil, err
+	}
+	far, err = listener.Accept()
+	return near, far, err
 }
 
 func (n *Node) unpack(archive []byte) error {

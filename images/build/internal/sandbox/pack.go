@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,25 +15,18 @@ import (
 	"github.com/deployer-hpc/deployer/images/tree"
 )
 
-var types = map[uint32]tree.Type{
-	unix.S_IFREG: tree.File,
-	unix.S_IFDIR: tree.Dir,
-	unix.S_IFLNK: tree.Symlink,
-	unix.S_IFIFO: tree.FIFO,
-}
-
 type packer struct {
-	w      *tree.Writer
-	source *source
-	clamp  time.Time
-	first  map[uint64]string // the first name of each inode that has several
-	buf    []byte
+	w         *tree.Writer
+	source    *source
+	clamp     time.Time
+	first     map[uint64]string // the first name of each inode that has several
+	describer *tree.Describer
 }
 
 // pack writes the working directory as a canonical tar.
 func pack(ctx context.Context, w io.Writer, s *source, clamp time.Time) error {
 	buffered := bufio.NewWriterSize(w, 1<<20)
-	p := packer{tree.NewWriter(buffered), s, clamp, map[uint64]string{}, make([]byte, maxXattr)}
+	p := packer{tree.NewWriter(buffered), s, clamp, map[uint64]string{}, &tree.Describer{}}
 	if err := p.walk(ctx, "."); err != nil {
 		return err
 	}
@@ -91,9 +85,9 @@ func (p *packer) describe(name string) (tree.Entry, bool, error) {
 	if err != nil {
 		return tree.Entry{}, false, err
 	}
-	e := tree.Entry{
-		Path: name, Type: types[st.Mode&unix.S_IFMT], Mode: st.Mode & 0o7777,
-		UID: st.Uid, GID: st.Gid, ModTime: time.Unix(st.Mtim.Unix()), Size: st.Size,
+	e, err := p.describer.Describe(name, name, &st)
+	if err != nil {
+		return e, false, err
 	}
 	if e.Type == 0 {
 		device, ok := p.source.devices[st.Ino]
@@ -108,14 +102,7 @@ func (p *packer) describe(name string) (tree.Entry, bool, error) {
 		}
 		p.first[st.Ino] = name
 	}
-	if e.Type == tree.Symlink {
-		if e.Link, err = os.Readlink(name); err != nil {
-			return e, false, err
-		}
-	}
-	if e.Xattrs, err = readXattrs(e, p.buf); err != nil {
-		return e, false, err
-	}
+	e.Xattrs = slices.DeleteFunc(e.Xattrs, func(x tree.Xattr) bool { return !settable(e.Type, x.Name) })
 	return p.carryOver(e), true, nil
 }
 
