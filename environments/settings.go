@@ -2,6 +2,8 @@ package environments
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -64,6 +66,16 @@ func checkSet[T comparable](value T, check func(T) error) error {
 		return nil
 	}
 	return check(value)
+}
+
+// Digest returns that of a version: it covers the image and every setting. A setting that
+// is added must leave no trace in the JSON while it is unset, or stored digests would not come out again.
+func Digest(image string, s Settings) string {
+	content, _ := json.Marshal(struct { // which has only strings and numbers
+		Image    string   `json:"image"`
+		Settings Settings `json:"settings"`
+	}{image, s})
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(content))
 }
 
 // Extending returns s on top of a parent's settings: lists are joined, and for the rest s wins.

@@ -2,6 +2,7 @@ package images
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/deployer-hpc/deployer/images/tree"
 	"github.com/deployer-hpc/deployer/internal/usertext"
@@ -12,6 +13,8 @@ type Difference struct {
 	Path string   `json:"path" doc:"Absolute, and in quotes with escapes if it is not printable."`
 	What []string `json:"what" doc:"added, removed, or some of: type, content, target, mode, owner, attributes, time."`
 }
+
+func (d Difference) String() string { return d.Path + ": " + strings.Join(d.What, ", ") }
 
 // Differ compares two files of one path, either of which may be nil. The times of directories do not count.
 func Differ(old, now *File) (d Difference) {

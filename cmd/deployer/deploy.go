@@ -61,6 +61,7 @@ type deployOptions struct {
 	environmentFlags
 	nodes                nodeFlags
 	retry                int64
+	replay               string
 	noWait, skip         bool
 	settingsOnly, dryRun bool
 }
@@ -78,7 +79,8 @@ Whatever the nodes' disks held is lost, except in /scratch. The deployment goes 
 		Example: `  deployer deploy -e debian-mpi -n node-[1-4]
   deployer deploy -e ./mine.hcl -f $OAR_NODEFILE --var mtu=9000 --min-nodes 30
   deployer deploy --settings-only --var mtu=1500
-  deployer deploy --retry 12`,
+  deployer deploy --retry 12
+  deployer deploy --replay figure-3.json -n node-[1-4]`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runDeploy(cmd.Context(), a, o) },
 	}
@@ -89,7 +91,11 @@ Whatever the nodes' disks held is lost, except in /scratch. The deployment goes 
 	cmd.Flags().BoolVar(&o.skip, "skip-deployed", false, "leave alone the nodes that run this already, which would otherwise be reset")
 	cmd.Flags().BoolVar(&o.settingsOnly, "settings-only", false, "restart the nodes with new settings, and keep their files; -e defaults to what they run")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "say what would be built, sent and lost")
-	cmd.MarkFlagsOneRequired("env", "retry", "settings-only")
+	cmd.Flags().StringVar(&o.replay, "replay", "", "repeat the deployment in a `file` from \"record\" or \"env export --deployment\"")
+	cmd.MarkFlagsOneRequired("env", "retry", "settings-only", "replay")
+	for _, flag := range []string{"env", "var", "retry", "skip-deployed", "settings-only", "dry-run"} {
+		cmd.MarkFlagsMutuallyExclusive("replay", flag)
+	}
 	for _, flag := range []string{"env", "nodes", "file", "reservation", "var", "key", "cold", "skip-deployed", "settings-only", "dry-run"} {
 		cmd.MarkFlagsMutuallyExclusive("retry", flag)
 	}
@@ -97,6 +103,9 @@ Whatever the nodes' disks held is lost, except in /scratch. The deployment goes 
 }
 
 func runDeploy(ctx context.Context, a *app, o deployOptions) error {
+	if o.replay != "" {
+		return runReplay(ctx, a, o)
+	}
 	if o.ref == "" && !o.settingsOnly {
 		since := time.Now()
 		d, err := a.client().Retry(ctx, o.retry, api.RetryRequest{MinNodes: o.minNodes})
@@ -124,14 +133,20 @@ func runDeploy(ctx context.Context, a *app, o deployOptions) error {
 		return err
 	}
 	request.Nodes, request.SkipDeployed, request.SettingsOnly = set, o.skip, o.settingsOnly
+	_, err = o.start(ctx, a, request)
+	return err
+}
+
+// start makes a deployment and follows it.
+func (o *deployOptions) start(ctx context.Context, a *app, request api.DeployRequest) (id int64, _ error) {
 	d, err := a.client().Deploy(ctx, request)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if !o.noWait {
-		fmt.Fprintf(os.Stderr, "deploying %s on %s\n", d.Environment, set)
+		fmt.Fprintf(os.Stderr, "deploying %s on %s\n", d.Environment, request.Nodes)
 	}
-	return o.follow(ctx, a, d, time.Time{})
+	return d.ID, o.follow(ctx, a, d, time.Time{})
 }
 
 func (o *deployOptions) follow(ctx context.Context, a *app, d api.Deployment, since time.Time) error {

@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
-	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/images/build"
 	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/fault"
@@ -19,7 +16,11 @@ import (
 )
 
 func newEnvCommand(a *app) *cobra.Command {
-	return group("env", "List, check, build and import environments", newEnvListCommand(a), newEnvShowCommand(a), newEnvValidateCommand(a), newEnvBuildCommand(a), newEnvImportCommand(a))
+	return group("env", "Build, compare, share, carry and remove environments",
+		newEnvListCommand(a), newEnvShowCommand(a), newEnvValidateCommand(a), newEnvBuildCommand(a, false), newEnvBuildCommand(a, true), newEnvDiffCommand(a),
+		newEnvExportCommand(a), newEnvImportCommand(a), newEnvPublishCommand(a), newEnvRemoveCommand(a),
+		newEnvShareCommand(a, "share", "Let users or groups deploy a version", false), newEnvShareCommand(a, "unshare", "Stop users or groups from deploying a version", true),
+		newEnvPinCommand(a, "pin", "Protect a version from removal", true), newEnvPinCommand(a, "unpin", "Allow a version's removal again", false))
 }
 
 func newEnvListCommand(a *app) *cobra.Command {
@@ -48,74 +49,6 @@ func newEnvListCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-// shown is all that is known of an environment. One that is not built has no version or image.
-type shown struct {
-	Name      string                  `json:"name"`
-	Version   *api.Version            `json:"version,omitempty"`
-	Image     *api.Image              `json:"image,omitempty"`
-	Variables []environments.Variable `json:"variables,omitempty"`
-	Source    string                  `json:"source"`
-}
-
-func newEnvShowCommand(a *app) *cobra.Command {
-	var sourceOnly bool
-	cmd := &cobra.Command{
-		Use:     "show ENVIRONMENT",
-		Short:   "Show an environment's version, image and source",
-		Example: "  deployer env show debian-mpi\n  deployer env show --source debian-mpi > mine.hcl",
-		Args:    cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := describe(cmd.Context(), a, args[0])
-			if err != nil {
-				return err
-			}
-			report(a, s, func() {
-				if !sourceOnly {
-					printShown(s)
-				}
-				fmt.Println(strings.TrimRight(s.Source, "\n"))
-			})
-			return nil
-		},
-	}
-	cmd.Flags().BoolVar(&sourceOnly, "source", false, "print only the HCL")
-	return cmd
-}
-
-func describe(ctx context.Context, a *app, ref string) (shown, error) {
-	source, err := prepare.Find(ctx, a.client(), ref)
-	if err != nil {
-		return shown{}, err
-	}
-	s := shown{Name: source.File.Name(), Version: source.Version, Variables: source.File.Variables(), Source: source.Text}
-	if s.Version == nil {
-		if v, err := a.client().Version(ctx, s.Name); err == nil && v.Source == s.Source {
-			s.Version = &v
-		}
-	}
-	if s.Version != nil {
-		if image, err := a.client().Image(ctx, s.Version.Image); err == nil {
-			s.Image = &image
-		}
-	}
-	return s, nil
-}
-
-func printShown(s shown) {
-	if v := s.Version; v == nil {
-		fmt.Printf("%s is not built yet\n", s.Name)
-	} else {
-		fmt.Printf("version  %s\ndigest   %s\ncreated  %s by %s\nimage    %s\n", v.Ref, v.Digest, when(v.Created), v.Author, v.Image)
-		if v.Parent != "" {
-			fmt.Printf("extends  %s\n", v.Parent)
-		}
-	}
-	if i := s.Image; i != nil {
-		fmt.Printf("size     %s, %s compressed\nkernel   %s\narch     %s\n", humanize.IBytes(uint64(i.Size)), humanize.IBytes(uint64(i.Stored)), i.Kernel, cmp.Or(i.Arch, "unknown"))
-	}
-	fmt.Println()
-}
-
 func newEnvValidateCommand(a *app) *cobra.Command {
 	var vars varFlags
 	cmd := &cobra.Command{
@@ -138,7 +71,7 @@ func newEnvValidateCommand(a *app) *cobra.Command {
 	return cmd
 }
 
-func newEnvBuildCommand(a *app) *cobra.Command {
+func newEnvBuildCommand(a *app, lock bool) *cobra.Command {
 	var vars varFlags
 	var flags buildFlags
 	var node string
@@ -151,6 +84,9 @@ func newEnvBuildCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if lock && source.Path == "" {
+				return fault.Invalid.Errorf("a lock lies beside a file; `deployer env show --source %s` prints one", args[0])
+			}
 			if source.Version != nil && flags.fresh {
 				return fault.Invalid.Errorf("%s is a version, which never changes; build its file with --fresh instead", source.Version.Ref)
 			}
@@ -161,7 +97,7 @@ func newEnvBuildCommand(a *app) *cobra.Command {
 						return err
 					}
 				}
-				prepared, err := prepare.Preparer{Server: a.client(), Build: o}.Prepare(cmd.Context(), source, vars)
+				prepared, err := prepare.Preparer{Server: a.client(), Build: o, Lock: lock}.Prepare(cmd.Context(), source, vars)
 				v = prepared.Version
 				return err
 			}); err != nil {
@@ -170,6 +106,9 @@ func newEnvBuildCommand(a *app) *cobra.Command {
 			report(a, v, func() { fmt.Println(v.Ref, v.Digest) })
 			return nil
 		},
+	}
+	if lock {
+		cmd.Use, cmd.Short = "lock FILE.hcl", "Build with today's sources and packages, and pin them in FILE.lock and FILE.lock.tar"
 	}
 	vars.add(cmd)
 	flags.add(cmd)

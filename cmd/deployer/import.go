@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/deployer-hpc/deployer/environments/kadeploy"
+	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/internal/bundle"
 	"github.com/deployer-hpc/deployer/internal/fault"
 )
 
@@ -20,27 +23,62 @@ type importOptions struct{ from, name, dir string }
 func newEnvImportCommand(a *app) *cobra.Command {
 	var o importOptions
 	cmd := &cobra.Command{
-		Use:   "import --from kadeploy FILE",
-		Short: "Turn Kadeploy descriptions into HCL, without a server",
-		Long: `Turn Kadeploy descriptions, in YAML or JSON, into HCL on standard output. FILE may be - for standard input.
-Standard error names what could not be carried over.
+		Use:   "import FILE | --from registry REFERENCE | --from kadeploy FILE",
+		Short: "Register what `env export` wrote, or turn Kadeploy descriptions into HCL",
+		Long: `Register what "env export" wrote or pushed, as your own version with the same digest.
+
+With --from kadeploy, turn descriptions in YAML or JSON into HCL on standard output, without a server.
+FILE may then be - for standard input, and standard error names what could not be carried over.
 
 ` + exitHelp,
-		Example: "  deployer env import --from kadeploy mine.yaml > mine.hcl\n  deployer env import --from kadeploy all.json --dir environments",
-		Args:    cobra.ExactArgs(1),
-		RunE:    func(_ *cobra.Command, args []string) error { return runImport(a, o, args[0]) },
+		Example: `  deployer env import paper.tar --dir paper
+  deployer env import --from registry registry.example.org/group/tuned:2
+  deployer env import --from kadeploy mine.yaml > mine.hcl`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var b *bundle.Bundle
+			var err error
+			switch strings.ToLower(o.from) {
+			case "kadeploy":
+				return importKadeploy(a, o, args[0])
+			case "file":
+				b, err = bundle.Open(args[0])
+			case "registry":
+				b, err = bundle.Pull(cmd.Context(), args[0])
+			default:
+				err = fault.Invalid.Errorf("unknown format %q; use file, registry or kadeploy", o.from)
+			}
+			if err != nil {
+				return err
+			}
+			return importBundle(cmd.Context(), a, o, b)
+		},
 	}
-	cmd.Flags().StringVar(&o.from, "from", "", "the `format` of FILE: kadeploy")
-	cmd.Flags().StringVar(&o.name, "name", "", "take only the environment with this `name`")
-	cmd.Flags().StringVar(&o.dir, "dir", "", "write NAME.hcl for each environment into this `directory`")
-	_ = cmd.MarkFlagRequired("from")
+	cmd.Flags().StringVar(&o.from, "from", "file", "`file`, registry or kadeploy")
+	cmd.Flags().StringVar(&o.name, "name", "", "register it under this `name`; with kadeploy, take only that one")
+	cmd.Flags().StringVar(&o.dir, "dir", "", "write the HCL, and any lock and record, into this `directory`")
 	return cmd
 }
 
-func runImport(a *app, o importOptions, path string) error {
-	if !strings.EqualFold(o.from, "kadeploy") {
-		return fault.Invalid.Errorf("unknown format %q; use --from kadeploy", o.from)
+func importBundle(ctx context.Context, a *app, o importOptions, b *bundle.Bundle) error {
+	v, err := during("importing "+b.Version.Name, func() (api.Version, error) { return b.Register(ctx, a.client(), o.name) })
+	if err != nil {
+		return err
 	}
+	report(a, v, func() { fmt.Println(v.Ref, v.Digest) })
+	files := map[string]string{".hcl": v.Source, ".lock": v.Origin.Lock}
+	if b.Record != nil {
+		files[".record.json"] = recordText(*b.Record)
+	}
+	for suffix, text := range files {
+		if o.dir != "" && text != "" {
+			err = errors.Join(err, writeNew(filepath.Join(o.dir, v.Name+suffix), text))
+		}
+	}
+	return err
+}
+
+func importKadeploy(a *app, o importOptions, path string) error {
 	all, err := readKadeploy(path)
 	if err != nil {
 		return fault.Invalid.Errorf("%s: %w", path, err)

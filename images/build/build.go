@@ -30,7 +30,10 @@ type Options struct {
 	// ByName keys a registry's image by its tag, so that a key needs no network and stays when the tag moves.
 	ByName bool
 	// Remote, if set, makes commands that run as root on another machine, where the steps then run.
-	Remote   sandbox.Remote
+	Remote sandbox.Remote
+	// Keep gets a tar of the package manager's indexes and downloads. Given that as Kept, it needs no mirror. Both need an empty CacheDir.
+	Keep     io.Writer
+	Kept     *tree.Archive
 	Progress func(step string)
 	Log      io.Writer // the tools' output; may be nil
 }

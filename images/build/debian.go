@@ -43,7 +43,7 @@ func debianSource(recipe Recipe, opts Options) (source, error) {
 		Suite: recipe.Debian, Mirror: opts.Mirrors.Debian, SecurityMirror: opts.Mirrors.DebianSecurity,
 		Packages: slices.Compact(packages),
 	}
-	return source{id: hashOf(append(spec.Packages, spec.Suite)...), open: func(ctx context.Context) (*Result, error) {
+	return source{id: hashOf(append(spec.Packages, spec.Suite)...), origin: new("debian " + spec.Suite), open: func(ctx context.Context) (*Result, error) {
 		return cached(ctx, append(spec.Key(), revision), "installing Debian "+spec.Suite, opts, func(w io.Writer) error {
 			return installDebian(ctx, w, spec, opts)
 		})
@@ -63,7 +63,7 @@ func installDebian(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Op
 	}
 	seed := tree.NewArchive()
 	// mmdebstrap would copy the host's.
-	err = errors.Join(seed.Put(plainFile("etc/hostname"), []byte("localhost\n")), portableInitrds(seed, spec.Packages))
+	err = errors.Join(seed.Put(plainFile("etc/hostname"), []byte("localhost\n")), portableInitrds(seed, spec.Packages), opts.lendKept(seed))
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func installDebian(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Op
 	if e, _ := result.archive.Lstat(resolvConf); e.Type == tree.File {
 		result.archive.Remove(resolvConf)
 	}
-	if err := maskNoise(result.archive); err != nil {
+	if err := errors.Join(opts.takeKept(result.archive), maskNoise(result.archive)); err != nil {
 		return err
 	}
 	_, err = result.WriteTo(w)
@@ -93,7 +93,13 @@ func bootstrapSteps(spec apt.Bootstrap, opts Options) (steps []sandbox.Step, err
 	} else if err := apt.CheckTools(); err != nil {
 		return nil, err
 	}
-	mmdebstrap, err := spec.Command(sandbox.RootDir, "--mode=root", "--variant=minbase")
+	flags := []string{"--mode=root", "--variant=minbase"}
+	if opts.Keep != nil {
+		flags = append(flags, mmdebstrapKeeps...)
+	} else if opts.Kept != nil {
+		flags = append(flags, mmdebstrapReuses...)
+	}
+	mmdebstrap, err := spec.Command(sandbox.RootDir, flags...)
 	if found, missing := exec.LookPath("mmdebstrap"); err == nil && missing == nil && opts.Remote == nil {
 		mmdebstrap[0] = found // by the user's PATH
 	}

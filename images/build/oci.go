@@ -31,6 +31,7 @@ func CheckReference(text string) error {
 func containerSource(ctx context.Context, r Recipe, opts Options) (source, error) {
 	var image v1.Image
 	var held *os.File
+	var origin string
 	platform := v1.Platform{OS: "linux", Architecture: r.Arch.OCI()}
 	explain := func(err error) error {
 		if refusal, ok := errors.AsType[*registry.Error](err); ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
@@ -47,6 +48,9 @@ func containerSource(ctx context.Context, r Recipe, opts Options) (source, error
 		if err == nil {
 			id, err = image.ConfigName() // which covers the layers' content
 		}
+		if origin = id.String(); err == nil && !filepath.IsAbs(r.OCI) {
+			origin, err = pinned(r.OCI, image)
+		}
 		if err != nil {
 			return id, explain(err)
 		}
@@ -61,7 +65,7 @@ func containerSource(ctx context.Context, r Recipe, opts Options) (source, error
 		})
 	}
 	if opts.ByName && !filepath.IsAbs(r.OCI) {
-		return source{id: "oci " + r.OCI, open: func(ctx context.Context) (*Result, error) {
+		return source{id: "oci " + r.OCI, origin: &origin, open: func(ctx context.Context) (*Result, error) {
 			id, err := find(ctx)
 			if err != nil {
 				return nil, err
@@ -71,8 +75,17 @@ func containerSource(ctx context.Context, r Recipe, opts Options) (source, error
 	}
 	id, err := find(ctx)
 	s := fetch(id)
-	s.held = held
+	s.held, s.origin = held, &origin
 	return s, err
+}
+
+func pinned(reference string, image v1.Image) (string, error) {
+	ref, err := name.ParseReference(reference)
+	if err != nil {
+		return "", err
+	}
+	digest, err := image.Digest()
+	return ref.Context().Digest(digest.String()).Name(), err
 }
 
 func registryImage(ctx context.Context, reference string, platform v1.Platform, opts Options) (v1.Image, error) {

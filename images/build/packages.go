@@ -133,17 +133,32 @@ func (b *builder) installPackages(ctx context.Context) error {
 	if packages = append(packages, b.lacking(m)...); len(packages) == 0 {
 		return nil
 	}
-	if m == dnfManager {
-		return b.installRPMs(ctx, tool, packages)
-	}
-	if err := portableInitrds(b.archive, packages); err != nil {
+	if err := errors.Join(portableInitrds(b.archive, packages), b.opts.lendKept(b.archive)); err != nil {
 		return err
 	}
-	install := b.step("installing packages", slices.Concat([]string{
-		tool, "install", "--yes", "--no-install-recommends", "--option=Dpkg::Options::=--force-confold", "--",
+	install := b.installDebs
+	if m == dnfManager {
+		install = b.installRPMs
+	}
+	if err := install(ctx, tool, packages); err != nil {
+		return err
+	}
+	return b.opts.takeKept(b.archive)
+}
+
+func (b *builder) installDebs(ctx context.Context, tool string, packages []string) error {
+	command := []string{tool}
+	if b.opts.keeps() {
+		command = slices.Concat(command, aptKeeps)
+	}
+	install := b.step("installing packages", slices.Concat(command, []string{
+		"install", "--yes", "--no-install-recommends", "--option=Dpkg::Options::=--force-confold", "--",
 	}, packages)...)
 	install.Env = append(install.Env, noInitrd)
-	steps := []sandbox.Step{b.step("updating the package lists", tool, "update", "--option=APT::Update::Error-Mode=any"), install, b.step("removing downloaded packages", tool, "clean")}
+	steps := []sandbox.Step{install, b.step("removing downloaded packages", tool, "clean")}
+	if b.opts.Kept == nil {
+		steps = slices.Insert(steps, 0, b.step("updating the package lists", slices.Concat(command, []string{"update", "--option=APT::Update::Error-Mode=any"})...))
+	}
 	if b.recipe.MPI == "mpich" && program(b.archive, "mpirun.openmpi") != "" { // which would keep the names
 		steps = append(steps, b.step("choosing MPICH", "update-alternatives", "--set", "mpi", "/usr/bin/mpicc.mpich"),
 			b.step("choosing MPICH", "update-alternatives", "--set", "mpirun", "/usr/bin/mpirun.mpich"))
@@ -162,10 +177,17 @@ func (b *builder) installPackages(ctx context.Context) error {
 
 func (b *builder) installRPMs(ctx context.Context, tool string, packages []string) error {
 	entries := tree.Entry{Path: "boot/loader/entries", Type: tree.Dir, Mode: 0o700, ModTime: epoch} // filled on each node
-	if err := errors.Join(portableInitrds(b.archive, packages), b.archive.Put(entries, nil)); err != nil {
+	if err := b.archive.Put(entries, nil); err != nil {
 		return err
 	}
-	install := b.step("installing packages", slices.Concat([]string{tool, "install", "-y", "--setopt=install_weak_deps=0"}, packages)...)
+	command := []string{tool, "install", "-y", "--setopt=install_weak_deps=0"}
+	if b.opts.keeps() {
+		command = append(command, dnfKeeps...)
+	}
+	if b.opts.Kept != nil {
+		command = append(command, "--cacheonly")
+	}
+	install := b.step("installing packages", append(command, packages...)...)
 	install.Env = append(install.Env, dracutEnv...)
 	return b.run(ctx, install, b.step("removing downloaded packages", tool, "clean", "all"))
 }

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -27,9 +28,10 @@ type Plan struct {
 
 // source is the tree that a build starts from.
 type source struct {
-	id   string
-	open func(context.Context) (*Result, error)
-	held *os.File // a download, or nil
+	id     string
+	origin *string // for people and locks; with ByName, set only once it is open
+	open   func(context.Context) (*Result, error)
+	held   *os.File // a download, or nil
 }
 
 // Resolve reads the recipe's local files, and asks a registry what a tag stands for. It builds nothing.
@@ -61,6 +63,9 @@ func Resolve(ctx context.Context, recipe Recipe, opts Options) (_ *Plan, err err
 	p.Key = hashOf(append(inputs, revision, p.source.id, string(text))...)
 	return p, err
 }
+
+// Origin says what the source stood for: a tarball's checksum, a registry's reference by digest, or the like.
+func (p *Plan) Origin() string { return *cmp.Or(p.source.origin, &p.source.id) }
 
 // Close frees what was downloaded.
 func (p *Plan) Close() {

@@ -24,6 +24,12 @@ type Set struct {
 // Files are the patterns of the files that Rewrite is for.
 var Files = []string{"etc/apt/sources.list", "etc/apt/sources.list.d/*", "etc/yum.repos.d/*.repo"}
 
+// WithRepositories returns the set with another's package mirrors. The proxy and the registries stay.
+func (s Set) WithRepositories(of Set) Set {
+	of.Proxy, of.NoProxy, of.Registries = s.Proxy, s.NoProxy, s.Registries
+	return of
+}
+
 // IsList tells whether Files has an absolute name.
 func IsList(name string) bool {
 	return slices.ContainsFunc(Files, func(pattern string) bool {

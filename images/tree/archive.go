@@ -166,6 +166,24 @@ func (a *Archive) Remove(name string) {
 	}
 }
 
+// Attach makes another tree the directory with a name. The two then share it.
+func (a *Archive) Attach(name string, other *Archive) error {
+	dir, _, err := a.walk(path.Dir(name)+"/", true)
+	if err == nil {
+		dir.children[path.Base(name)] = other.root
+	}
+	return err
+}
+
+// Detach removes a directory, and returns it as a tree.
+func (a *Archive) Detach(name string) *Archive {
+	n := a.find(name)
+	if a.Remove(name); n == nil || n.Type != Dir {
+		return NewArchive()
+	}
+	return &Archive{root: n}
+}
+
 // Lstat returns the entry at name, without following a final symbolic link. It is never a HardLink.
 func (a *Archive) Lstat(name string) (Entry, bool) {
 	n := a.find(name)

@@ -85,11 +85,13 @@ type Disk struct {
 
 // Image is a stored system tree.
 type Image struct {
-	Digest string `json:"digest"`
-	Kernel string `json:"kernel"`
-	Arch   string `json:"arch,omitempty"`
-	Size   int64  `json:"size"`
-	Stored int64  `json:"stored"`
+	Digest     string `json:"digest"`
+	Kernel     string `json:"kernel"`
+	KernelPath string `json:"kernel_path"`
+	InitrdPath string `json:"initrd_path"`
+	Arch       string `json:"arch,omitempty"`
+	Size       int64  `json:"size"`
+	Stored     int64  `json:"stored"`
 }
 
 // Definition is an environment as a client evaluated it.

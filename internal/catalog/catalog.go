@@ -4,8 +4,6 @@ package catalog
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -60,14 +58,7 @@ func (c *Catalog) Register(user identity.User, v state.Version) (state.Version, 
 	if user.Name == siteName {
 		return v, fault.Forbidden.Errorf("an account named %q cannot own environments: the name stands for the site itself", siteName)
 	}
-	content, err := json.Marshal(struct {
-		Image    string                `json:"image"`
-		Settings environments.Settings `json:"settings"`
-	}{v.Image, v.Settings})
-	if err != nil {
-		return v, err
-	}
-	v.Digest, v.Owner = fmt.Sprintf("sha256:%x", sha256.Sum256(content)), user.Name
+	v.Digest, v.Owner = environments.Digest(v.Image, v.Settings), user.Name
 	if v.Shipped {
 		if site, err := c.Resolve(user, siteName+"/"+v.Name); err == nil && site.Digest == v.Digest && site.Source == v.Source {
 			return site, nil

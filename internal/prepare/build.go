@@ -31,8 +31,10 @@ type Preparer struct {
 	Server *client.Client
 	Build  build.Options
 	DryRun bool // build and register nothing
+	Lock   bool // write the source's lock anew
 
 	children []string // the references that led here
+	name     string   // of what is being built
 }
 
 // Prepare returns the version that deploys the source with vars. It builds the image unless the server has it.
@@ -45,9 +47,15 @@ func (p Preparer) Prepare(ctx context.Context, s *Source, vars map[string]string
 		return Prepared{Version: *s.Version, Settings: env.Settings}, nil
 	}
 	definition, out := s.define(env, vars), Prepared{Settings: env.Settings}
+	var locked *lock
+	if !p.Lock {
+		if locked, err = s.readLock(); err != nil {
+			return out, err
+		}
+	}
+	var parent Prepared
 	if env.Image.From != "" {
-		parent, err := p.parentOf(ctx, env)
-		if err != nil {
+		if parent, err = p.parentOf(ctx, env, locked); err != nil {
 			return out, err
 		}
 		definition.Parent, definition.Inherited = parent.Version.Ref, parent.Settings
@@ -62,11 +70,11 @@ func (p Preparer) Prepare(ctx context.Context, s *Source, vars map[string]string
 	}
 	// The site's build of a shipped environment serves everyone until an admin renews it.
 	p.Build.ByName = s.Shipped
-	var built bool
-	if definition.Image, built, err = p.imageOf(ctx, env); err != nil {
+	made, err := p.imageOf(ctx, s, env, locked, parent.Version)
+	if err != nil {
 		return out, fmt.Errorf("build %s: %w", env.Name, err)
 	}
-	if built {
+	if definition.Image, definition.Origin = made.digest, (api.Origin{Source: made.source, Lock: made.lock}); made.built {
 		out.Builds = append(out.Builds, env.Name)
 	}
 	if out.Version.Image = definition.Image; !p.DryRun {
@@ -75,8 +83,13 @@ func (p Preparer) Prepare(ctx context.Context, s *Source, vars map[string]string
 	return out, err
 }
 
-func (p Preparer) parentOf(ctx context.Context, env *environments.Environment) (Prepared, error) {
+func (p Preparer) parentOf(ctx context.Context, env *environments.Environment, locked *lock) (Prepared, error) {
 	ref := env.Image.From
+	if locked != nil && locked.Asked == ref {
+		if v, err := p.Server.Version(ctx, locked.Source); err == nil {
+			return Prepared{Version: v, Settings: v.Settings}, nil
+		}
+	}
 	switch {
 	case strings.EqualFold(ref, env.Name):
 		return Prepared{}, fault.Invalid.Errorf("%s would extend its own last version at each build; rename it, or name a version, as in %q", env.Name, ref+"@1")
@@ -87,35 +100,52 @@ func (p Preparer) parentOf(ctx context.Context, env *environments.Environment) (
 	if err != nil {
 		return Prepared{}, fmt.Errorf("%s extends %s: %w", env.Name, ref, err)
 	}
-	p.children, p.Build.Fresh = append(slices.Clip(p.children), ref), false
+	p.children, p.Build.Fresh, p.Lock = append(slices.Clip(p.children), ref), false, false
 	return p.Prepare(ctx, source, nil)
 }
 
-// imageOf returns no digest where a dry run would have to build.
-func (p Preparer) imageOf(ctx context.Context, env *environments.Environment) (digest string, built bool, _ error) {
-	if env.Image.IsParent() {
-		return p.Build.Parent.Digest, false, nil
+// image is one that the server has. It has no digest where a dry run would have to build.
+type image struct {
+	digest, source, lock string
+	built                bool
+}
+
+func (p Preparer) imageOf(ctx context.Context, s *Source, env *environments.Environment, locked *lock, parent api.Version) (image, error) {
+	if env.Image.IsParent() && !p.Lock && (locked == nil || locked.Image == parent.Image) {
+		return image{digest: parent.Image, source: "parent " + parent.Image}, nil
 	}
 	info, err := p.Server.Info(ctx)
 	if err != nil {
-		return "", false, err
+		return image{}, err
 	}
-	p.Build.Mirrors = info.Mirrors
+	p.Build.Mirrors, p.name = info.Mirrors, env.Name
+	if p.Lock {
+		return p.lockingImage(ctx, env.Image, LockPath(s.Path), parent.Digest)
+	} else if locked != nil {
+		made, err := p.lockedImage(ctx, env.Image, locked)
+		made.lock = locked.text
+		return made, err
+	}
 	plan, err := build.Resolve(ctx, env.Image, p.Build)
 	if err != nil {
-		return "", false, fault.Invalid.Wrap(err)
+		return image{}, fault.Invalid.Wrap(err)
 	}
 	defer plan.Close()
-	if image, err := p.Server.ImageOf(ctx, plan.Key); !p.Build.Fresh && fault.KindOf(err) != fault.NotFound {
-		return image.Digest, false, err
+	if found, err := p.Server.ImageOf(ctx, plan.Key); !p.Build.Fresh && fault.KindOf(err) != fault.NotFound {
+		return image{digest: found.Digest, source: plan.Origin()}, err
 	}
+	return p.buildAndStore(ctx, plan, plan.Key)
+}
+
+// buildAndStore has the server find the image under a key, if one is given.
+func (p Preparer) buildAndStore(ctx context.Context, plan *build.Plan, key string) (image, error) {
 	if p.DryRun {
-		return "", true, nil
+		return image{built: true}, nil
 	}
-	p.Build.Progress("building " + env.Name)
+	p.Build.Progress("building " + p.name)
 	result, err := plan.Build(ctx)
 	if err != nil {
-		return "", false, err
+		return image{}, err
 	}
 	defer result.Close()
 
@@ -126,6 +156,6 @@ func (p Preparer) imageOf(ctx context.Context, env *environments.Environment) (d
 		_, err := result.WriteTo(w)
 		w.CloseWithError(err)
 	}()
-	image, err := p.Server.Upload(ctx, plan.Key, r)
-	return image.Digest, true, err
+	stored, err := p.Server.Upload(ctx, key, r)
+	return image{digest: stored.Digest, source: plan.Origin(), built: true}, err
 }

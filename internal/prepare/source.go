@@ -23,6 +23,7 @@ type Source struct {
 	File    *environments.File
 	Text    string
 	Shipped bool
+	Path    string // of its file, if it has one
 	// Version is set if the source is that of a registered version, whose image is fixed.
 	Version *api.Version
 }
@@ -43,7 +44,9 @@ func FromFile(path string) (*Source, error) {
 	if err != nil {
 		return nil, fault.Invalid.Wrap(err)
 	}
-	return parse(path, data)
+	s, err := parse(path, data)
+	s.Path = path
+	return s, err
 }
 
 // Find resolves what -e accepts. A bare name means the caller's own environment,
@@ -73,6 +76,9 @@ func Find(ctx context.Context, server *client.Client, ref string) (*Source, erro
 func (s *Source) Evaluate(vars map[string]string) (*environments.Environment, error) {
 	if s.Version == nil {
 		return s.File.Evaluate(vars)
+	}
+	if len(vars) == 0 { // as it was stored, whatever a later release would make of its HCL
+		return &environments.Environment{Name: s.Version.Name, Description: s.Version.Description, Settings: s.Version.Settings}, nil
 	}
 	built, err := s.File.Evaluate(s.Version.Vars)
 	if err != nil {

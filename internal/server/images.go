@@ -18,14 +18,18 @@ func imageView(m *images.Manifest, err error) (api.Image, error) {
 		return api.Image{}, err
 	}
 	size, stored := m.Size()
-	return api.Image{Digest: m.Digest, Kernel: m.System.KernelVersion, Arch: string(m.System.Arch), Size: size, Stored: stored}, nil
+	return api.Image{Digest: m.Digest, Kernel: m.System.KernelVersion, KernelPath: m.System.Kernel, InitrdPath: m.System.Initrd,
+		Arch: string(m.System.Arch), Size: size, Stored: stored}, nil
 }
 
 func (s *Server) findImage(c *call, in *struct {
 	Recipe string `query:"recipe"`
 	Digest string `query:"digest"`
 }) (api.Image, error) {
-	return imageView(s.catalog.Image(c.user, state.Image{Recipe: in.Recipe, Digest: in.Digest}))
+	if in.Digest != "" {
+		return imageView(s.catalog.Readable(c.user, in.Digest))
+	}
+	return imageView(s.catalog.Image(c.user, state.Image{Recipe: in.Recipe}))
 }
 
 // ByDigest is exported for huma.

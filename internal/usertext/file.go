@@ -1,0 +1,21 @@
+package usertext
+
+import (
+	"fmt"
+	"io"
+	"os"
+)
+
+// ReadFile returns a file of up to limit bytes.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, limit+1))
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("it is larger than %d MiB", limit>>20)
+	}
+	return data, err
+}
