@@ -14,8 +14,8 @@ GO_TEST := go test $(if $(SUDO),-exec "$(AS_ROOT)")
 
 RUN_PACKAGES  := ca-certificates curl debian-archive-keyring mmdebstrap openssh-client uidmap
 LAB_PACKAGES  := iproute2 ipxe-qemu openipmi ovmf qemu-system-x86 seabios
-TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool ipxe libcap2-bin mtools xz-utils zstd
-VM_PACKAGES   := createrepo-c rpm
+TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool ipxe libcap2-bin mtools rpm xz-utils zstd
+VM_PACKAGES   := createrepo-c rsync
 BENCH_PACKAGES := mbuffer socat udpcast
 SCHEDULER_PACKAGES := slurmctld slurmd slurm-client munge oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node \
 	libjson-perl postgresql openssh-server gridengine-master gridengine-exec gridengine-client

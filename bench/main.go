@@ -40,7 +40,7 @@ func printed[T any](bench func(context.Context, options) (T, error)) func(contex
 
 var cases = map[string]func(context.Context, options) error{
 	"write": printed(benchWrite), "fanout": printed(benchFanout), "scale": printed(benchScale),
-	"redeploy": printed(benchRedeploy), "update": printed(benchUpdate), "boot": printed(benchBoot),
+	"redeploy": printed(benchRedeploy), "update": printed(benchUpdate), "boot": printed(benchBoot), "snapshot": printed(benchSnapshot),
 }
 
 func main() {

@@ -1,8 +1,10 @@
 package environments
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -253,5 +255,13 @@ func TestValidate(t *testing.T) {
 		if err := s.Validate(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+// Stored versions and exported files have digests like this one.
+func TestDigestsStay(t *testing.T) {
+	want := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(`{"image":"sha256:i","settings":{"mtu":9000,"mpi":"mpich"}}`)))
+	if got := Digest("sha256:i", Settings{MTU: 9000, MPI: "mpich"}); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -5,18 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"log/slog"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
-
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
 
@@ -66,7 +69,7 @@ func TestScripts(t *testing.T) {
 				os.WriteFile(filepath.Join(env.WorkDir, "tiny.hcl"), []byte(tiny), 0o644))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "eventually": eventually, "node": nodeCommand, "server": serverCommand, "as": as,
+			"exits": exits, "eventually": eventually, "node": nodeCommand, "server": serverCommand, "as": as, "registry": startRegistry, "damage": damage,
 		},
 	})
 }
@@ -115,12 +118,34 @@ func as(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv("DEPLOYER_SERVER", "https://"+token[strings.IndexByte(token, '@')+1:])
 }
 
-// server stop | start [NODE-LINES-FILE [SITE-LINES-FILE]]
+// registry starts one, and sets $REGISTRY.
+func startRegistry(ts *testscript.TestScript, _ bool, _ []string) {
+	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
+	ts.Defer(server.Close)
+	ts.Setenv("REGISTRY", server.Listener.Addr().String())
+}
+
+// damage PATTERN changes a byte in each of the store's files that match.
+func damage(ts *testscript.TestScript, _ bool, args []string) {
+	files, err := filepath.Glob(filepath.Join(filepath.Dir(siteOf(ts).Socket), "state/store", args[0]))
+	ts.Check(err)
+	for _, name := range files {
+		data, err := os.ReadFile(name)
+		ts.Check(err)
+		data[len(data)/2]++
+		ts.Check(os.WriteFile(name, data, 0o600))
+	}
+}
+
+// server stop | empty | start [NODE-LINES-FILE [SITE-LINES-FILE]]
 func serverCommand(ts *testscript.TestScript, _ bool, args []string) {
 	site := siteOf(ts)
 	ts.Check(site.StopServer())
 	if args[0] == "stop" {
 		return
+	}
+	if args[0] == "empty" {
+		ts.Check(os.RemoveAll(filepath.Join(filepath.Dir(site.Socket), "state")))
 	}
 	if len(args) > 1 {
 		siteLines := quickSite
@@ -174,6 +199,12 @@ func nodeCommand(ts *testscript.TestScript, _ bool, args []string) {
 		fmt.Fprint(out, n.File(args[2]))
 	case "write": // PATH TEXT, on the disk
 		ts.Check(n.Mounted(func(dir string) error { return os.WriteFile(filepath.Join(dir, args[2]), []byte(args[3]), 0o644) }))
+	case "run": // a script, in the root of the disk
+		ts.Check(n.Mounted(func(dir string) error {
+			cmd := exec.Command("sh", "-ec", args[2])
+			cmd.Dir, cmd.Stdout, cmd.Stderr = dir, out, ts.Stderr()
+			return cmd.Run()
+		}))
 	case "cat": // prints a file on the disk
 		ts.Check(n.Mounted(func(dir string) error {
 			data, err := os.ReadFile(filepath.Join(dir, args[2]))

@@ -101,6 +101,32 @@ var table = []row{
 	{"upload-image", "RAAA", func(c *client.Client, w world) error { return ok(c.Upload(w.ctx, "own", bytes.NewReader(w.tar))) }},
 	{"list-environments", "RHHA", func(c *client.Client, w world) error { return shows[[]api.Version]("private")(c.Versions(w.ctx)) }},
 	{"get-environment", "RHHA", func(c *client.Client, w world) error { return ok(c.Version(w.ctx, "holder/private")) }},
+	{"download-index", "RHHA", func(c *client.Client, w world) error { return ok(c.Files(w.ctx, w.image)) }},
+	{"download-file", "RHHA", func(c *client.Client, w world) error { return ok(c.File(w.ctx, w.image, "secret")) }},
+	{"check-secrets", "RHHA", func(c *client.Client, w world) error { return ok(c.Exportable(w.ctx, "holder/private", true)) }},
+	{"share", "RHHA", func(c *client.Client, w world) error {
+		return ok(c.Share(w.ctx, api.ShareRequest{Ref: "holder/private", Users: []string{"holder"}}))
+	}},
+	{"publish", "RRRR", func(c *client.Client, w world) error {
+		return ok(c.Publish(w.ctx, api.PublishRequest{Ref: "holder/private"}))
+	}},
+	{"pin", "RHHA", func(c *client.Client, w world) error {
+		return ok(c.Pin(w.ctx, api.PinRequest{Ref: "holder/private", Pinned: true}))
+	}},
+	{"remove", "RHHA", func(c *client.Client, w world) error { return ok(c.Remove(w.ctx, "holder/private")) }}, // which is pinned
+	{"store-usage", "RHHA", func(c *client.Client, w world) error { return shows[[]api.StoreUsage]("holder")(c.StoreUsage(w.ctx)) }},
+	{"check-store", "RRRR", func(c *client.Client, w world) error { return ok(c.CheckStore(w.ctx)) }},
+	{"collect", "RRRR", func(c *client.Client, w world) error { return ok(c.Collect(w.ctx)) }},
+	{"verify", "RRRA", func(c *client.Client, w world) error { return ok(c.Verify(w.ctx, "node-1")) }},
+	{"snapshot", "RRRA", func(c *client.Client, w world) error {
+		return ok(c.Snapshot(w.ctx, api.SnapshotRequest{Node: "node-1", Name: "taken"}))
+	}},
+	{"snapshot", "RRRA", func(c *client.Client, w world) error {
+		return ok(c.Snapshot(w.ctx, api.SnapshotRequest{Node: "node-1", Name: "later", OnRelease: true}))
+	}},
+	{"snapshot", "RRRA", func(c *client.Client, w world) error {
+		return ok(c.Snapshot(w.ctx, api.SnapshotRequest{Node: "node-1", Cancel: true}))
+	}},
 
 	{"list-deployments", "RHHA", func(c *client.Client, w world) error {
 		return shows[[]api.Deployment]("private")(c.Deployments(w.ctx, true, 50))
@@ -136,7 +162,7 @@ var table = []row{
 	{"revoke-token", "RHHA", func(c *client.Client, w world) error { return ok(c.RevokeToken(w.ctx, w.token)) }},
 	{"audit", "RRRA", func(c *client.Client, w world) error { return ok(c.Audit(w.ctx, "holder", "", time.Time{}, 100)) }},
 	{"audit", "RHHA", func(c *client.Client, w world) error {
-		return shows[[]api.Action]("holder/private")(c.Audit(w.ctx, "", "", time.Time{}, 1000))
+		return shows[[]api.Action]("holder/private@1")(c.Audit(w.ctx, "", "", time.Time{}, 1000))
 	}},
 	{"usage", "RHHA", func(c *client.Client, w world) error {
 		return shows[[]api.Usage]("holder")(c.Usage(w.ctx, time.Time{}, time.Time{}))

@@ -72,11 +72,11 @@ func TestDefaults(t *testing.T) {
 	s := mustLoad(t, smallSite)
 	want := &Site{
 		Path: s.Path, StateDir: "/var/lib/deployer", Socket: "/run/deployer/deployer.sock", KitDir: "/var/lib/deployer/kit",
-		Attempts: 3, Cleaning: Cleaning{Then: ThenStandby}, Schedulers: map[string]*Scheduler{},
+		Attempts: 3, Quota: 100 << 30, Cleaning: Cleaning{Then: ThenStandby, Hold: time.Hour}, Schedulers: map[string]*Scheduler{},
 		Reservations: Reservations{MaxLength: 7 * 24 * time.Hour, MaxAdvance: 90 * 24 * time.Hour, Warning: 5 * time.Minute},
 		Timeouts: Timeouts{
 			Power: 2 * time.Minute, Firmware: 10 * time.Minute, Agent: 5 * time.Minute,
-			Stall: 2 * time.Minute, Kexec: 5 * time.Minute, Postinstall: 30 * time.Minute, Boot: 15 * time.Minute,
+			Stall: 2 * time.Minute, Kexec: 5 * time.Minute, Postinstall: 30 * time.Minute, Snapshot: 15 * time.Minute, Boot: 15 * time.Minute,
 		},
 		Networks: []*Network{{
 			Name: "provision", Kind: Provision, Interface: "eno1", Subnet: netip.MustParsePrefix("10.0.0.0/22"),

@@ -40,7 +40,7 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 	check(err)
 	d, err := db.Deployment(1)
 	check(err)
-	if n.Hardware.Cores != 8 || n.Holder != 7 || n.Secrets || v.Number != 3 || v.Settings.MTU != 9000 || d.Settings.MPI != "mpich" || !d.Cold || d.Account != nil {
+	if n.Hardware.Cores != 8 || n.Holder != 7 || n.Secrets || v.Number != 3 || v.Settings.MTU != 9000 || d.Settings.MPI != "mpich" || !d.Cold || d.Account != nil || v.Removed || n.Snapshot != nil {
 		t.Errorf("got %+v\n%+v\n%+v", n, v, d)
 	}
 }

@@ -86,7 +86,7 @@ func (s systems) Run(_ context.Context, host remote.Host, command string, stdin 
 		return []byte("its last words\n"), errors.New("status 1")
 	}
 	switch words := strings.Fields(command); words[0] {
-	case "ip", "modprobe", "mountpoint": // checks of the settings
+	case "ip", "ls", "modprobe", "mountpoint": // checks of the settings
 		return nil, nil
 	case "sync": // and reboot
 		n.startSystem()
