@@ -22,6 +22,7 @@ var buildLogs = []string{
 	"var/cache/ldconfig/aux-cache", "var/log/alternatives.log", "var/log/dpkg.log",
 	"var/log/apt/eipp.log.xz", "var/log/apt/history.log", "var/log/apt/term.log",
 	"var/log/dnf.log", "var/log/dnf.librepo.log", "var/log/dnf.rpm.log", "var/log/dnf5.log", "var/log/hawkey.log",
+	"var/lib/dnf/history.sqlite", "var/lib/dnf/history.sqlite-shm", "var/lib/dnf/history.sqlite-wal",
 }
 
 // step is a command that has the image's own variables, as a login would.

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -30,7 +31,7 @@ func (d *Describer) Describe(file, name string, st *unix.Stat_t) (e Entry, err e
 		}
 	}
 	n, err := unix.Llistxattr(file, d.buf[:])
-	if err == unix.ENOTSUP {
+	if errors.Is(err, unix.ENOTSUP) {
 		return e, nil
 	} else if err != nil {
 		return e, fmt.Errorf("listing its attributes: %w", err)

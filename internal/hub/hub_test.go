@@ -185,7 +185,7 @@ func TestChunksGoOnlyToTheNodeThatIsWritingThem(t *testing.T) {
 	refused("another node", other)
 	refused("a stranger", f.client())
 	cancel()
-	<-over
+	_ = <-over
 	refused("the node, after its task,", writer)
 }
 
