@@ -25,9 +25,9 @@ truncate -s 50M sparse; ln sparse linked; mknod null c 1 3; echo x > "$(printf '
 echo x | tee /tmp/junk /root/.bash_history`
 
 // notCompared is what docs/snapshots.md says is left out, or is deployer's.
-var notCompared = strings.Fields(`/etc/machine-id /etc/hostname /etc/ssh/ssh_host_* /root/.ssh/authorized_keys /var/lib/systemd/random-seed
+var notCompared = strings.Fields(`/etc/machine-id /var/lib/dbus/machine-id /var/lib/systemd/network /etc/hostname /etc/ssh/ssh_host_* /root/.ssh/authorized_keys /var/lib/systemd/random-seed
 	/var/lib/systemd/catalog/database /var/log/* /var/lib/wtmpdb/* /var/lib/lastlog/* /root/.*_history /tmp/* /var/tmp/* /etc/.updated /var/.updated
-	/var/cache/ldconfig/* /etc/.pwd.lock /etc/deployer /etc/fstab /etc/hosts /etc/ssh/ssh*_config.d/00-deployer.conf /etc/systemd/network/00-deployer-*
+	/var/cache/ldconfig/* /etc/ld.so.cache /etc/.pwd.lock /etc/deployer /etc/fstab /etc/hosts /etc/ssh/ssh*_config.d/00-deployer.conf /etc/systemd/network/00-deployer-*
 	/etc/systemd/system/multi-user.target.wants/systemd-networkd.service`)
 
 // TestSnapshot has rsync compare a node with another that was deployed from its snapshot, by another holder.
@@ -67,8 +67,11 @@ func TestSnapshot(t *testing.T) {
 	first.contains(first.deployer(0, "env", "diff", "base", "mine").stdout, "mine:all: none -> 1.0")
 	first.deployer(0, "env", "share", "mine", "--user", "daemon")
 
+	admin.eventually("node-2 is clean", 5*time.Minute, func() bool {
+		return strings.Contains(capture(admin.command(tool("deployer"), "nodes", "-n", "node-2")).stdout, "standby")
+	})
 	second := admin.as("daemon")
-	second.deployer(0, "reserve", "-n", "node-2", "--for", "1h", "--at", "soonest", "-e", "nobody/mine")
+	second.deployer(0, "reserve", "-n", "node-2", "--for", "1h", "-e", "nobody/mine")
 	if second.directSSH("node-2", "true").status != 0 || first.directSSH("node-2", "true").status == 0 {
 		t.Error("the second holder's key must open the node, and the first's must not")
 	}

@@ -59,6 +59,10 @@ func Capture(c Config, image []images.File) (q capture.Request, edits map[string
 	for _, name := range slices.Concat([]string{environmentFile, "/etc/ssh/sshd_config", "/etc/ssh/ssh_config"}, chronyFiles) {
 		edits[name] = undo(withoutSection, same)
 	}
+	// A first boot writes these again, as they were.
+	for _, name := range []string{"/etc/ld.so.cache", "/etc/udev/hwdb.bin"} {
+		edits[name] = func(now, _ string) string { return now }
+	}
 	for _, f := range image {
 		if name := "/" + f.Path; mirror.IsList(name) {
 			edits[name] = func(now, old string) string {
@@ -73,11 +77,12 @@ func Capture(c Config, image []images.File) (q capture.Request, edits map[string
 		q.Empty = append(q.Empty, capture.Literal(a.Home))
 		isAccount := func(line string) bool { return strings.HasPrefix(line, a.Name+":") }
 		without := func(text string) string { return withoutLines(text, isAccount) }
-		edits["/etc/passwd"], edits["/etc/shadow"] = undo(without, without), undo(without, without)
 		ownGroup := func(text string) string {
 			return withoutLines(text, func(line string) bool { return line == fmt.Sprintf("%s:x:%d:\n", a.Name, a.GID) })
 		}
-		edits["/etc/group"] = undo(ownGroup, ownGroup)
+		for _, backup := range []string{"", "-"} {
+			edits["/etc/passwd"+backup], edits["/etc/shadow"+backup], edits["/etc/group"+backup] = undo(without, without), undo(without, without), undo(ownGroup, ownGroup)
+		}
 	}
 	for name := range edits {
 		q.Wanted = append(q.Wanted, name)
