@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [vm, schedulers, internet]
+  build-tags: [vm, schedulers, internet, descriptions]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
