@@ -72,14 +72,17 @@ func TestSnapshot(t *testing.T) {
 	})
 	second := admin.as("daemon")
 	second.deployer(0, "reserve", "-n", "node-2", "--for", "1h", "-e", "nobody/mine")
-	if second.directSSH("node-2", "true").status != 0 || first.directSSH("node-2", "true").status == 0 {
-		t.Error("the second holder's key must open the node, and the first's must not")
-	}
 	admin.write("ssh_config", admin.deployer(0, "ssh-config").stdout)
 	if differences := rsync(admin, "node-2", "-naHAXxci"); differences != "" {
 		t.Errorf("rsync finds differences:\n%s", differences)
 	}
 	second.contains(second.ssh("node-2", "getcap /usr/bin/mine; id worker; echo $MINE; ls -A /tmp /root"), "cap_net_raw=ep", "(worker)", "\n1\n")
+
+	if out := second.directSSH("node-2", "true"); out.status != 0 {
+		t.Error(out.stderr)
+	}
+	admin.shell("cp " + first.work + "/deployer/id_ed25519* " + second.work + "/deployer")
+	second.contains(second.directSSH("node-2", "true").stderr, "Permission denied (publickey")
 }
 
 // TestLockedBuilds builds again from cold caches, and without a network, with mmdebstrap and with apt.
