@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -86,8 +85,8 @@ func (r *rig) pullTar(dir string) (sample, error) {
 		g, ctx := errgroup.WithContext(r.ctx)
 		g.Go(func() error { return shell(ctx, r.Port, listen+` >"$ARCHIVE"`, "ARCHIVE="+archive) })
 		g.Go(func() error {
-			return shell(ctx, r.Nodes[0].Port, `tar -c --xattrs --xattrs-include='*' --numeric-owner -b 2048 -C "$DIR" . | zstd -q -T0 --long -$LEVEL | `+buffer+" | "+sendToNext,
-				"DIR="+dir, "NEXT="+r.Addr().String(), fmt.Sprint("LEVEL=", 9))
+			return shell(ctx, r.Nodes[0].Port, `tar -c --xattrs --xattrs-include='*' --numeric-owner -b 2048 -C "$DIR" . | zstd -q -T0 --long=30 -6 | `+buffer+" | "+sendToNext,
+				"DIR="+dir, "NEXT="+r.Addr().String())
 		})
 		return g.Wait()
 	})
