@@ -62,7 +62,7 @@ func benchSnapshot(ctx context.Context, o options) (result snapshotResult, err e
 			if err := r.compareStored(taken.Version.Image, dir); err != nil {
 				return err
 			}
-			return theirs.take("tar | zstd", func() (sample, error) { return r.pullTar(dir) })
+			return theirs.take("tar and zstd", func() (sample, error) { return r.pullTar(dir) })
 		}); err != nil {
 			return result, err
 		}

@@ -35,7 +35,7 @@ func (m *Manager) SnapshotOnRelease(n *site.Node, wish state.Snapshot) error {
 func (m *Manager) CancelSnapshot(n *site.Node, user string, admin bool) (found bool, err error) {
 	defer m.Settled.Broadcast()
 	err = m.DB.UpdateNode(n.Name, func(r *state.Node) {
-		if found = r.OwesSnapshot() && (admin || r.Snapshot.Owner == user); found {
+		if found = r.Snapshot != nil && (admin || r.Snapshot.Owner == user); found {
 			r.Snapshot = nil
 		}
 	})
@@ -65,8 +65,11 @@ func (c *cleaning) snapshotIfOwed() error {
 		}
 		wish := *record.Snapshot
 		switch {
-		case !record.OwesSnapshot(), wish.Failed && !time.Now().Before(wish.HeldUntil):
-			return m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Snapshot = nil })
+		case !record.OwesSnapshot():
+			err = m.DB.Audit(state.Action{User: wish.Owner, What: "snapshot failed", Nodes: n.Name, Detail: "a deployment had overwritten its system, and did not finish"})
+			fallthrough
+		case wish.Failed && !time.Now().Before(wish.HeldUntil):
+			return errors.Join(err, m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Snapshot = nil }))
 		case wish.Failed:
 			c.update(func(p *CleanProgress) {
 				p.Step, p.Until = "held, since a snapshot failed", wish.HeldUntil.Add(m.CleanTime(record))

@@ -28,7 +28,9 @@ func (m *Manager) Seize(nodes []*site.Node, reason string) error {
 			defer m.release(n)
 			var used bool
 			errs[i] = m.DB.UpdateNode(n.Name, func(r *state.Node) {
-				if used = r.Holder.Private() && !r.OwesSnapshot(); used {
+				if used = r.Holder.Private(); r.OwesSnapshot() {
+					used = r.Quarantine != "" // which puts the snapshot off
+				} else if used {
 					r.Deployment, r.HostKey = 0, ""
 				}
 			})

@@ -61,7 +61,7 @@ type Snapshot struct {
 
 // OwesSnapshot tells whether the system that a snapshot was asked of is on the disk.
 func (n Node) OwesSnapshot() bool {
-	return n.Snapshot != nil && n.Snapshot.Holder == n.Holder && n.Holder.Private()
+	return n.Snapshot != nil && n.Snapshot.Holder == n.Holder && n.Holder.Private() && n.HostKey != ""
 }
 
 const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time, image, secrets, snapshot"
