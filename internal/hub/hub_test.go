@@ -185,7 +185,9 @@ func TestChunksGoOnlyToTheNodeThatIsWritingThem(t *testing.T) {
 	refused("another node", other)
 	refused("a stranger", f.client())
 	cancel()
-	_ = <-over
+	if <-over == nil {
+		t.Error("a cancelled task ended well")
+	}
 	refused("the node, after its task,", writer)
 }
 
