@@ -14,8 +14,8 @@ GO_TEST := go test $(if $(SUDO),-exec "$(AS_ROOT)")
 
 RUN_PACKAGES  := ca-certificates curl debian-archive-keyring mmdebstrap openssh-client uidmap
 LAB_PACKAGES  := iproute2 ipxe-qemu openipmi ovmf qemu-system-x86 seabios
-TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool ipxe libcap2-bin mtools rpm xz-utils zstd
-VM_PACKAGES   := createrepo-c rsync
+TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool ipxe libcap2-bin mtools redfishtool rpm xz-utils zstd
+VM_PACKAGES   := createrepo-c dnsmasq-base rsync
 BENCH_PACKAGES := mbuffer socat udpcast
 SCHEDULER_PACKAGES := slurmctld slurmd slurm-client munge oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node \
 	libjson-perl postgresql openssh-server gridengine-master gridengine-exec gridengine-client
@@ -28,7 +28,7 @@ if [ -n "$$missing" ]; then \
 fi >&2
 endef
 
-.PHONY: build install demo test test-vm test-centos test-mvapich test-schedulers bench lint clean go run-deps lab-deps test-deps bench-deps scheduler-deps
+.PHONY: build install demo test test-vm test-matrix test-centos test-mvapich test-schedulers bench lint clean go run-deps lab-deps test-deps bench-deps scheduler-deps
 
 build: go
 	go build -o bin/ ./cmd/...
@@ -48,7 +48,11 @@ test: test-deps go
 
 test-vm: test-deps go
 	@$(call apt-install,$(VM_PACKAGES))
-	$(GO_TEST) -tags vm -count 1 -timeout 150m -v ./e2e
+	$(GO_TEST) -tags vm -count 1 -timeout 240m -v ./e2e
+
+test-matrix: test-deps go
+	@$(call apt-install,$(VM_PACKAGES))
+	$(GO_TEST) -tags vm -count 1 -timeout 90m -v -run '^TestMatrix' ./e2e
 
 # These download the distributions themselves. ENVIRONMENT=rocky-mpi or ubuntu-mpi tries another.
 ENVIRONMENT ?= centos-mpi

@@ -7,6 +7,7 @@ require (
 	github.com/bits-and-blooms/bitset v1.30.3
 	github.com/bmc-toolbox/bmclib/v2 v2.3.6
 	github.com/bougou/go-ipmi v0.9.1
+	github.com/creack/pty v1.1.25
 	github.com/cyphar/filepath-securejoin v0.7.0
 	github.com/danielgtaylor/huma/v2 v2.41.0
 	github.com/diskfs/go-diskfs v1.9.6
@@ -35,6 +36,7 @@ require (
 	golang.org/x/sys v0.51.0
 	golang.org/x/term v0.49.0
 	golang.org/x/text v0.45.0
+	golang.org/x/time v0.16.0
 	lukechampine.com/blake3 v1.5.3
 	modernc.org/sqlite v1.64.0
 	pgregory.net/rapid v1.3.0

@@ -1,4 +1,4 @@
-// Package ipmi controls a machine's power and boot device through its BMC.
+// Package ipmi controls a machine's power and boot device through its BMC, by IPMI or Redfish.
 //
 // A BMC that accepts a command has promised nothing, so every change of power
 // is read back. The boot device cannot be: only the machine's DHCP request
@@ -43,6 +43,14 @@ type Config struct {
 	CipherSuite int
 	// LegacyBoot asks for a BIOS boot. Otherwise Boot asks for UEFI.
 	LegacyBoot bool
+	// Redfish, if set, is spoken in place of IPMI. The console is still IPMI's, on its usual port.
+	Redfish *Redfish
+}
+
+// Redfish is what that protocol needs besides.
+type Redfish struct {
+	Trust  Trust
+	System string // the machine's ID, if the BMC has several
 }
 
 const (
@@ -59,6 +67,7 @@ type provider interface {
 	bmc.PowerStateGetter
 	bmc.PowerSetter
 	bmc.BootDeviceSetter
+	watts(context.Context) (float64, error)
 }
 
 // BMC is one machine's management controller. It is safe for concurrent use
@@ -67,12 +76,17 @@ type BMC struct {
 	cfg    Config
 	turn   chan struct{} // held during an operation
 	lan    *lanplus
+	speaks provider
 	settle time.Duration
 }
 
 // New returns a BMC without contacting it. Keep it: it remembers the cipher suite.
 func New(cfg Config) *BMC {
-	return &BMC{cfg: cfg, turn: make(chan struct{}, 1), lan: &lanplus{cfg: cfg}, settle: settleTimeout}
+	b := &BMC{cfg: cfg, turn: make(chan struct{}, 1), lan: &lanplus{cfg: cfg}, settle: settleTimeout}
+	if b.speaks = b.lan; cfg.Redfish != nil {
+		b.speaks, b.lan.cfg.Addr = &redfish{cfg: cfg}, netip.AddrPortFrom(cfg.Addr.Addr(), defaultPort)
+	}
+	return b
 }
 
 // Power returns the machine's power state.
@@ -83,6 +97,15 @@ func (b *BMC) Power(ctx context.Context) (State, error) {
 		return err
 	})
 	return State(state), err
+}
+
+// Watts returns what the machine draws now.
+func (b *BMC) Watts(ctx context.Context) (watts float64, err error) {
+	err = b.session(ctx, func(c provider) (err error) {
+		watts, err = c.watts(ctx)
+		return err
+	})
+	return watts, err
 }
 
 // On returns once the BMC reports the machine on.
@@ -180,7 +203,7 @@ func (b *BMC) session(ctx context.Context, op func(provider) error) error {
 	case <-ctx.Done():
 		return b.explain(ctx, ctx.Err())
 	}
-	var c provider = b.lan
+	c := b.speaks
 	if err := c.Open(ctx); err != nil {
 		return b.explain(ctx, err)
 	}

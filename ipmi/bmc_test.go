@@ -15,95 +15,96 @@ import (
 )
 
 func TestPowerChanges(t *testing.T) {
-	t.Parallel()
-	s := startSim(t)
-	cfg := config(s.addr)
-	cfg.Username = "operator"
-	b := New(cfg)
-	for i, step := range []struct {
-		do   func(context.Context) error
-		want State
-	}{{b.Off, Off}, {b.On, On}, {b.On, On}, {b.Cycle, On}, {b.Off, Off}, {b.Cycle, On}} {
-		must(t, step.do(t.Context()))
-		if got, err := b.Power(t.Context()); got != step.want {
-			t.Fatalf("after step %d: %q, %v; want %q", i, got, err, step.want)
+	conform(t, func(t *testing.T, s *sim, cfg Config) {
+		if cfg.Redfish == nil {
+			cfg.Username = "operator"
 		}
-	}
-	s.wantCommands("power 1, power 0, power 1, power 0, power 1")
-	s.wantNoSessions()
+		b := New(cfg)
+		for i, step := range []struct {
+			do   func(context.Context) error
+			want State
+		}{{b.Off, Off}, {b.On, On}, {b.On, On}, {b.Cycle, On}, {b.Off, Off}, {b.Cycle, On}} {
+			must(t, step.do(t.Context()))
+			if got, err := b.Power(t.Context()); got != step.want {
+				t.Fatalf("after step %d: %q, %v; want %q", i, got, err, step.want)
+			}
+		}
+		s.wantCommands("power 1, power 0, power 1, power 0, power 1")
+		s.wantNoSessions()
+	})
 }
 
 func TestBootSetsTheDeviceBeforeEachPowerOn(t *testing.T) {
-	t.Parallel()
-	s := startSim(t)
-	s.write("power", "1")
-	s.write("ignore-once", "")
-	b := New(config(s.addr))
-	must(t, b.Boot(t.Context(), PXE))
-	must(t, b.Boot(t.Context(), Disk))
-	if err := b.Boot(t.Context(), "floppy"); err == nil {
-		t.Error("an unknown device was accepted")
-	}
-	s.wantCommands("power 0, boot pxe, power 1, boot pxe, power 1, power 0, boot default, power 1")
+	conform(t, func(t *testing.T, s *sim, cfg Config) {
+		s.write("power", "1")
+		s.write("ignore-once", "")
+		b := New(cfg)
+		must(t, b.Boot(t.Context(), PXE))
+		must(t, b.Boot(t.Context(), Disk))
+		if err := b.Boot(t.Context(), "floppy"); err == nil {
+			t.Error("an unknown device was accepted")
+		}
+		s.wantCommands("power 0, boot pxe, power 1, boot pxe, power 1, power 0, boot default, power 1")
+	})
 }
 
 func TestOperationsDoNotInterleave(t *testing.T) {
-	t.Parallel()
-	s := startSim(t)
-	s.write("power", "1")
-	b := New(config(s.addr))
-	var wg sync.WaitGroup
-	for range 4 {
-		wg.Go(func() {
-			if err := b.Boot(t.Context(), PXE); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	wg.Wait()
-	s.wantCommands(strings.Repeat(", power 0, boot pxe, power 1", 4)[2:])
+	conform(t, func(t *testing.T, s *sim, cfg Config) {
+		s.write("power", "1")
+		b := New(cfg)
+		var wg sync.WaitGroup
+		for range 4 {
+			wg.Go(func() {
+				if err := b.Boot(t.Context(), PXE); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		wg.Wait()
+		s.wantCommands(strings.Repeat(", power 0, boot pxe, power 1", 4)[2:])
+	})
 }
 
 func TestSlowBMCGetsEachCommandOnce(t *testing.T) {
-	t.Parallel()
-	s := startSim(t)
-	s.write("slow", "")
-	must(t, New(config(s.addr)).Boot(t.Context(), PXE))
-	s.wantCommands("boot pxe, power 1")
+	conform(t, func(t *testing.T, s *sim, cfg Config) {
+		s.write("slow", "")
+		must(t, New(cfg).Boot(t.Context(), PXE))
+		s.wantCommands("boot pxe, power 1")
+	})
 }
 
 func TestMachineThatStaysOff(t *testing.T) {
-	t.Parallel()
-	s := startSim(t)
-	s.write("ignore", "")
-	b := New(config(s.addr))
-	b.settle = 200 * time.Millisecond
-	if err := b.On(t.Context()); err == nil || !strings.Contains(err.Error(), "did not turn the machine on") {
-		t.Errorf("got %v", err)
-	}
+	conform(t, func(t *testing.T, s *sim, cfg Config) {
+		s.write("ignore", "")
+		b := New(cfg)
+		b.settle = 200 * time.Millisecond
+		if err := b.On(t.Context()); err == nil || !strings.Contains(err.Error(), "did not turn the machine on") {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestCancellation(t *testing.T) {
-	t.Parallel()
-	s := startSim(t)
-	s.write("ignore", "")
-	b := New(config(s.addr))
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	stuck := make(chan error, 1)
-	go func() { stuck <- b.On(ctx) }()
-	eventually(t, "the command", func() bool { return s.commands() != "" })
+	conform(t, func(t *testing.T, s *sim, cfg Config) {
+		s.write("ignore", "")
+		b := New(cfg)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		stuck := make(chan error, 1)
+		go func() { stuck <- b.On(ctx) }()
+		eventually(t, "the command", func() bool { return s.commands() != "" })
 
-	brief, stop := context.WithTimeout(t.Context(), 50*time.Millisecond)
-	defer stop()
-	if _, err := b.Power(brief); !errors.Is(err, context.DeadlineExceeded) {
-		t.Errorf("waiting for a turn: %v", err)
-	}
-	cancel()
-	if err := <-stuck; !errors.Is(err, context.Canceled) {
-		t.Errorf("polling: %v", err)
-	}
-	s.wantNoSessions()
+		brief, stop := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer stop()
+		if _, err := b.Power(brief); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("waiting for a turn: %v", err)
+		}
+		cancel()
+		if err := <-stuck; !errors.Is(err, context.Canceled) {
+			t.Errorf("polling: %v", err)
+		}
+		s.wantNoSessions()
+	})
 }
 
 func TestWrongCredentials(t *testing.T) {

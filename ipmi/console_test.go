@@ -1,6 +1,7 @@
 package ipmi
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -19,7 +20,9 @@ func TestConsole(t *testing.T) {
 	go func() {
 		if line, err := s.serial.Accept(); err == nil {
 			defer line.Close()
-			time.Sleep(500 * time.Millisecond) // what comes before the payload is active goes nowhere
+			if typed, _ := bufio.NewReader(line).ReadString('\r'); typed != "dmesg\r" {
+				t.Errorf("the machine got %q", typed)
+			}
 			_, _ = io.WriteString(line, want.String())
 			<-t.Context().Done()
 		}
@@ -27,8 +30,10 @@ func TestConsole(t *testing.T) {
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
 	b := New(config(s.addr))
+	keys := make(chan []byte, 1)
+	keys <- []byte("dmesg\r")
 	screen, out := io.Pipe()
-	go func() { _ = out.CloseWithError(b.Console(ctx, out)) }()
+	go func() { _ = out.CloseWithError(b.Console(ctx, keys, out)) }()
 	got := make([]byte, want.Len())
 	if n, err := io.ReadFull(screen, got); err != nil || string(got) != want.String() {
 		t.Fatalf("%v after %q", err, got[:n])

@@ -10,6 +10,10 @@ var (
 	ErrAuth = errors.New("BMC rejected the credentials")
 	// ErrNoAnswer matches a BMC that is silent or unreachable.
 	ErrNoAnswer = errors.New("BMC does not answer")
+	// ErrCertificate matches a BMC that is not trusted. It has not been given the password.
+	ErrCertificate = errors.New("BMC's certificate is not trusted")
+	// ErrUnsupported matches what a BMC cannot do at all.
+	ErrUnsupported = errors.New("BMC cannot do that")
 
 	errBusy  = errors.New("BMC cannot do that right now")
 	errSuite = errors.New("BMC does not take the cipher suite")

@@ -46,6 +46,19 @@ func (l *lanplus) BootDeviceSet(ctx context.Context, dev string, persist, efi bo
 	return true, nil
 }
 
+// watts follows DCMI 1.5, section 6.6.1.
+func (l *lanplus) watts(ctx context.Context) (float64, error) {
+	reading, err := l.client.GetDCMIPowerReading(ctx)
+	if refusal, ok := errors.AsType[*types.ResponseError](err); ok && refusal.CompletionCode() == codeUnknown || err == nil && !reading.PowerMeasurementActive {
+		return 0, l.cfg.failf(ErrUnsupported, "has no power meter, or DCMI's readings are off")
+	} else if err != nil {
+		return 0, l.failed("report the power draw", err)
+	}
+	return float64(reading.CurrentPower), nil
+}
+
+const codeUnknown = 0xc1 // the command
+
 func bootSelector(dev Device) (types.BootDeviceSelector, bool) {
 	switch dev {
 	case PXE:

@@ -1,6 +1,7 @@
 package ipmi
 
 import (
+	"context"
 	"errors"
 	"net/netip"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/bougou/go-ipmi/pkg/bmc"
 	"github.com/bougou/go-ipmi/pkg/hal/mock"
+	"github.com/bougou/go-ipmi/pkg/handlers"
 	"github.com/bougou/go-ipmi/pkg/server"
 	"github.com/bougou/go-ipmi/pkg/transport/udp"
 	"github.com/bougou/go-ipmi/pkg/types"
@@ -36,7 +38,14 @@ func startStrict(t *testing.T, limit bmc.PrivilegeLevel, refusals ...types.Compl
 	user.Enabled = true
 	user.ChannelAccess[1] = bmc.UserChannelAccess{MaxPrivilege: limit, Enabled: true}
 	conn := listen(t)
-	go func() { _ = server.NewServer(b, udp.Wrap(conn)).Serve(t.Context()) }()
+	commands := handlers.NewRegistry()
+	handlers.RegisterAllHandlers(commands)
+	commands.RegisterFunc(types.CommandGetDCMIPowerReading, func(context.Context, *handlers.HandlerContext, []byte) ([]byte, types.CompletionCode, error) {
+		return []byte{0xdc, 0x2c, 0x01, 17: 0x40}, 0, nil // 300 W, and the meter is on
+	})
+	go func() {
+		_ = server.NewServer(b, udp.Wrap(conn), server.WithHandlerRegistry(commands)).Serve(t.Context())
+	}()
 	return addrOf(conn), machine
 }
 
@@ -72,5 +81,13 @@ func TestAccountThatMayOnlyLook(t *testing.T) {
 	addr, _ := startStrict(t, bmc.PrivilegeLevelUser)
 	if err := New(config(addr)).On(t.Context()); !errors.Is(err, ErrAuth) || !strings.Contains(err.Error(), "as an operator") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestWatts(t *testing.T) {
+	t.Parallel()
+	addr, _ := startStrict(t, bmc.PrivilegeLevelOperator)
+	if watts, err := New(config(addr)).Watts(t.Context()); watts != 300 {
+		t.Errorf("got %g, %v", watts, err)
 	}
 }

@@ -23,11 +23,11 @@ func listenDHCP(iface *net.Interface) (net.PacketConn, error) {
 }
 
 // serveDHCP answers on one goroutine: an answer takes microseconds, and clients repeat what a flood drops.
-func (s *Server) serveDHCP(ctx context.Context) error {
-	conn := ipv4.NewPacketConn(s.dhcp)
+func (s *Server) serveDHCP(ctx context.Context, socket net.PacketConn) error {
+	conn := ipv4.NewPacketConn(socket)
 	// The kernel would send from the interface's first address.
 	source := &ipv4.ControlMessage{Src: s.cfg.Addr.AsSlice(), IfIndex: s.iface.Index}
-	err := readPackets(ctx, s.dhcp, func(data []byte, from net.Addr) {
+	err := readPackets(ctx, socket, func(data []byte, from net.Addr) {
 		req, err := dhcpv4.FromBytes(data)
 		if err != nil {
 			s.cfg.Log.Debug("malformed DHCP packet", "from", from, "err", err)
@@ -38,14 +38,23 @@ func (s *Server) serveDHCP(ctx context.Context) error {
 			s.cfg.Log.Debug("DHCP from an unknown machine", "mac", req.ClientHWAddr.String())
 			return
 		}
-		r, err := s.cfg.reply(req, m)
+		var r reply
+		around, _ := s.cfg.around(m.Addr)
+		if around.Proxy {
+			s.noteLease(req, around.Subnet)
+		}
+		if socket == s.dhcp {
+			r, err = s.cfg.reply(req, m)
+		} else if around.Proxy {
+			r, err = around.proxyReply(req, m, from.(*net.UDPAddr).AddrPort())
+		}
 		if err != nil {
 			s.cfg.Log.Warn("DHCP request not answered", "machine", m.Name, "err", err)
 		}
 		if r.packet == nil {
 			return
 		}
-		if r.packet.MessageType() == dhcpv4.MessageTypeAck && r.packet.BootFileName != "" {
+		if (around.Proxy || r.packet.MessageType() == dhcpv4.MessageTypeAck) && r.packet.BootFileName != "" {
 			s.cfg.Booter.Saw(Event{MAC: req.ClientHWAddr, Stage: StageDHCP, Firmware: r.firmware})
 		}
 		if _, err := conn.WriteTo(r.packet.ToBytes(), source, net.UDPAddrFromAddrPort(r.to)); err != nil {

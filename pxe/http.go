@@ -70,7 +70,7 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request) {
 	}
 	m, known := s.cfg.Booter.Machine(mac)
 	from, err := netip.ParseAddrPort(r.RemoteAddr)
-	if err != nil || !known || m.Boot == nil || from.Addr() != m.Addr {
+	if err != nil || !known || m.Boot == nil || !s.isAt(mac, m, from.Addr()) {
 		s.cfg.Log.Debug("boot file refused", "from", r.RemoteAddr, "path", r.URL.Path)
 		http.NotFound(w, r)
 		return
@@ -84,6 +84,11 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		s.send(w, r, strings.NewReader(script), int64(len(script)), Event{MAC: mac, Stage: StageScript})
+	case fileGRUBScript:
+		script := s.cfg.grubScript(mac, *m.Boot)
+		s.send(w, r, strings.NewReader(script), int64(len(script)), Event{MAC: mac, Stage: StageScript})
+	case fileUEFI:
+		s.sendFile(w, r, name, Event{MAC: mac, Stage: StageDHCP, Firmware: UEFI})
 	case fileKernel:
 		s.sendFile(w, r, name, Event{MAC: mac, Stage: StageKernel})
 	case fileInitrd:

@@ -1,5 +1,5 @@
 // Package pxe boots x86-64 machines over one network. Firmware gets iPXE by
-// DHCP and TFTP; iPXE gets a script, a kernel and an initrd over HTTP.
+// DHCP and TFTP or HTTP; iPXE gets a script, a kernel and an initrd over HTTP.
 // A Booter decides which machines boot, and with what command line.
 package pxe
 
@@ -18,6 +18,8 @@ type Machine struct {
 	// Boot is what to boot. With nil the machine gets a lease but no boot
 	// file, so that its firmware goes on to the disk.
 	Boot *Spec
+	// SecureBoot says that it runs only signed programs, which its requests do not show.
+	SecureBoot bool
 }
 
 // Spec says how to start the kernel.
@@ -93,10 +95,33 @@ type Config struct {
 	Subnet    netip.Prefix
 	Gateway   netip.Addr // optional
 	DNS       []netip.Addr
-	HTTPPort  int // zero picks a free one
-	// Files holds undionly.kpxe, snponly.efi, kernel and initrd.
+	// Proxy leaves addresses to another DHCP server.
+	Proxy bool
+	// Relayed are other subnets, whose routers pass requests on to Addr.
+	Relayed  []Relayed
+	HTTPPort int // zero picks a free one
+	// Files holds undionly.kpxe, snponly.efi, shimx64.efi, grubx64.efi, kernel and initrd.
 	// They are opened at each request, so they can be replaced.
 	Files  fs.FS
 	Booter Booter
 	Log    *slog.Logger // optional
+}
+
+// Relayed is a subnet that the server is not on. The fields are as in Config.
+type Relayed struct {
+	Subnet  netip.Prefix
+	Gateway netip.Addr
+	DNS     []netip.Addr
+	Proxy   bool
+}
+
+// around returns the configuration as it is for the subnet of an address, and whether that is a relayed one.
+func (c Config) around(addr netip.Addr) (Config, bool) {
+	for _, r := range c.Relayed {
+		if r.Subnet.Contains(addr) {
+			c.Subnet, c.Gateway, c.DNS, c.Proxy = r.Subnet, r.Gateway, r.DNS, r.Proxy
+			return c, true
+		}
+	}
+	return c, false
 }

@@ -1,6 +1,7 @@
 package pxe
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -33,6 +34,12 @@ type reply struct {
 
 // reply decides what to answer m. An error is a reason for silence that an admin should hear.
 func (c Config) reply(req *dhcpv4.DHCPv4, m Machine) (reply, error) {
+	c, relayed := c.around(m.Addr)
+	if err := c.checkPlace(req, m, relayed); err != nil {
+		return reply{}, err
+	} else if c.Proxy {
+		return c.proxyReply(req, m, netip.AddrPort{})
+	}
 	kind, err := c.replyType(req, m)
 	if kind == dhcpv4.MessageTypeNone {
 		return reply{}, err
@@ -64,17 +71,56 @@ func (c Config) reply(req *dhcpv4.DHCPv4, m Machine) (reply, error) {
 		// Saves iPXE's 2 s wait for a proxyDHCP offer.
 		p.UpdateOption(dhcpv4.OptGeneric(optionIPXE, []byte{ipxeNoProxyDHCP, 1, 1}))
 	}
-	if m.Boot == nil || !strings.HasPrefix(req.ClassIdentifier(), "PXEClient") {
-		return r, nil
+	if m.Boot != nil && bootClass(req) != "" {
+		if err := c.addBootFile(&r, req, m); err != nil {
+			return reply{}, err
+		}
 	}
-	if r.firmware, err = firmwareOf(req); err != nil {
-		return reply{}, err
-	}
-	// The BOOTP field and not option 67, which old ROMs read past its end.
-	// No class "PXEClient" either: it sends firmware looking for a boot server on port 4011.
-	p.ServerIPAddr = c.Addr.AsSlice()
-	p.BootFileName = c.bootFile(req, r.firmware)
 	return r, nil
+}
+
+const pxeClient, httpClient = "PXEClient", "HTTPClient"
+
+// bootClass returns how firmware wants to boot, or nothing for another client.
+func bootClass(req *dhcpv4.DHCPv4) string {
+	if class, _, _ := strings.Cut(req.ClassIdentifier(), ":"); class == pxeClient || class == httpClient {
+		return class
+	}
+	return ""
+}
+
+// addBootFile uses the BOOTP field and not option 67, which old ROMs read past its end.
+// It names no class "PXEClient", which sends firmware looking for a boot server on proxyPort.
+func (c Config) addBootFile(r *reply, req *dhcpv4.DHCPv4, m Machine) (err error) {
+	if r.firmware, err = firmwareOf(req); err != nil {
+		return err
+	}
+	p := r.packet
+	switch p.ServerIPAddr = c.Addr.AsSlice(); {
+	case m.SecureBoot && (bootClass(req) == httpClient || r.firmware != UEFI):
+		return errors.New("with secure_boot it must boot by UEFI PXE; change its firmware's boot order")
+	case m.SecureBoot:
+		p.BootFileName = fileShim
+	case bootClass(req) == httpClient: // UEFI 2.10, section 24.7.2
+		p.BootFileName = c.url(req.ClientHWAddr, fileUEFI)
+		p.UpdateOption(dhcpv4.OptClassIdentifier(httpClient))
+	default:
+		p.BootFileName = c.bootFile(req, r.firmware)
+	}
+	return nil
+}
+
+// checkPlace fails for a machine that is on another link than its address is for.
+func (c Config) checkPlace(req *dhcpv4.DHCPv4, m Machine, relayed bool) error {
+	switch relay := toAddr(req.GatewayIPAddr); {
+	case !c.Subnet.Contains(m.Addr):
+		return fmt.Errorf("its address %s is outside the subnet %s", m.Addr, c.Subnet)
+	case relay.IsValid() && !c.Subnet.Contains(relay):
+		return fmt.Errorf("it came through the relay %s, outside the subnet %s; check the machine's cable and VLAN", relay, c.Subnet)
+	case relayed && !relay.IsValid() && !toAddr(req.ClientIPAddr).IsValid(): // only a renewal comes straight
+		return fmt.Errorf("it is on the server's own link, and not behind the relay of %s; check its cable and VLAN", c.Subnet)
+	}
+	return nil
 }
 
 // replyType follows RFC 2131 section 4.3.
@@ -83,15 +129,9 @@ func (c Config) replyType(req *dhcpv4.DHCPv4, m Machine) (dhcpv4.MessageType, er
 	if req.OpCode != dhcpv4.OpcodeBootRequest || req.HWType != iana.HWTypeEthernet {
 		return none, nil
 	}
-	if !c.Subnet.Contains(m.Addr) {
-		return none, fmt.Errorf("its address %s is outside the subnet %s", m.Addr, c.Subnet)
-	}
-	if relay := toAddr(req.GatewayIPAddr); relay.IsValid() && !c.Subnet.Contains(relay) {
-		return none, fmt.Errorf("it came through the relay %s, outside the subnet %s; check the machine's cable and VLAN", relay, c.Subnet)
-	}
 	if chosen := toAddr(req.ServerIdentifier()); chosen.IsValid() && chosen != c.Addr {
 		if m.Boot != nil && req.MessageType() == dhcpv4.MessageTypeRequest {
-			return none, fmt.Errorf("it chose the DHCP server %s; make that one ignore %s", chosen, req.ClientHWAddr)
+			return none, fmt.Errorf("it chose the DHCP server %s; make that one ignore %s, or set dhcp = \"proxy\"", chosen, req.ClientHWAddr)
 		}
 		return none, nil
 	}
@@ -160,7 +200,7 @@ func firmwareOf(req *dhcpv4.DHCPv4) (Firmware, error) {
 		case iana.INTEL_X86PC:
 			return BIOS, nil
 		// The RFC and its erratum disagree on which is x86-64, and firmware sends both.
-		case iana.EFI_X86_64, iana.EFI_BC:
+		case iana.EFI_X86_64, iana.EFI_BC, iana.EFI_X86_64_HTTP:
 			return UEFI, nil
 		}
 	}

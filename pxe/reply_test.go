@@ -2,6 +2,7 @@ package pxe
 
 import (
 	"bytes"
+	"fmt"
 	"net"
 	"net/netip"
 	"strings"
@@ -165,5 +166,43 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestOtherWaysToBoot(t *testing.T) {
+	far, signed := node, node
+	far.Addr, signed.SecureBoot = netip.MustParseAddr("198.51.100.11"), true
+	proxy, router := network, network
+	proxy.Proxy = true
+	router.Relayed = []Relayed{{Subnet: netip.MustParsePrefix("198.51.100.0/25"), Gateway: netip.MustParseAddr("198.51.100.1")}}
+	http := mods{rom(iana.EFI_X86_64_HTTP), dhcpv4.WithOption(dhcpv4.OptClassIdentifier("HTTPClient:Arch:00016:UNDI:003001"))}
+	for _, c := range []struct {
+		config  Config
+		machine Machine
+		request mods
+		want    string
+	}{
+		{network, node, http, `192.0.2.11 [192.0.2.254] "HTTPClient" http://192.0.2.1:8080/boot/52-54-00-aa-bb-01/snponly.efi []`},
+		{network, signed, mods{rom(7), ipxe(ipxeHTTP, ipxeEFI)}, `"" shimx64.efi`},
+		{network, signed, http, "must boot by UEFI PXE"},
+		{proxy, node, mods{rom(0)}, `0.0.0.0 [] "PXEClient" undionly.kpxe [6 1 8 255]`},
+		{proxy, node, mods{rom(7)}, `0.0.0.0 [] "PXEClient" snponly.efi []`},
+		{proxy, node, nil, "silence"},
+		{proxy, node, mods{rom(7), dhcpv4.WithMessageType(dhcpv4.MessageTypeRequest)}, "silence"},
+		{proxy, Machine{Addr: node.Addr}, mods{rom(7)}, "silence"},
+		{router, far, mods{rom(7), dhcpv4.WithGatewayIP(net.IPv4(198, 51, 100, 1))}, `198.51.100.11 [198.51.100.1] "" snponly.efi [] to 198.51.100.1:67`},
+		{router, far, mods{rom(7)}, "not behind the relay"},
+	} {
+		req, err := dhcpv4.NewDiscovery(mac, c.request...)
+		must(t, err)
+		got := "silence"
+		if r, err := c.config.reply(req, c.machine); err != nil {
+			got = err.Error()
+		} else if p := r.packet; p != nil {
+			got = fmt.Sprintf("%s %s %q %s %d to %s", p.YourIPAddr, p.Router(), p.ClassIdentifier(), p.BootFileName, p.Options.Get(dhcpv4.OptionVendorSpecificInformation), r.to)
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
 	}
 }

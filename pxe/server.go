@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -22,13 +23,38 @@ type Server struct {
 	cfg   Config
 	iface *net.Interface
 	dhcp  net.PacketConn
+	proxy net.PacketConn // nil unless a subnet has another DHCP server
 	tftp  net.PacketConn
 	http  net.Listener
 	ndp   *packet.Conn // nil if it could not be opened
+
+	leases sync.Map // MAC -> the netip.Addr that such a server gave it
 }
 
 // Listen opens the server's sockets. Serve closes them.
 func Listen(cfg Config) (*Server, error) {
+	if cfg.Booter == nil || cfg.Files == nil {
+		return nil, errors.New("pxe: Config needs a Booter and Files")
+	}
+	return listen(cfg)
+}
+
+// Probe reports whether Listen could open its sockets.
+func Probe(cfg Config) error {
+	s, err := listen(cfg)
+	if err != nil {
+		return err
+	}
+	if closeAll(s.dhcp, s.tftp, s.http); s.proxy != nil {
+		closeAll(s.proxy)
+	}
+	if s.ndp != nil {
+		closeAll(s.ndp)
+	}
+	return nil
+}
+
+func listen(cfg Config) (*Server, error) {
 	iface, err := cfg.check()
 	if err != nil {
 		return nil, err
@@ -48,6 +74,12 @@ func Listen(cfg Config) (*Server, error) {
 		closeAll(s.dhcp, s.tftp)
 		return nil, listenFailed("HTTP", cfg.Interface, err)
 	}
+	if cfg.Proxy || slices.ContainsFunc(cfg.Relayed, func(r Relayed) bool { return r.Proxy }) {
+		if s.proxy, err = net.ListenPacket("udp4", netip.AddrPortFrom(cfg.Addr, proxyPort).String()); err != nil {
+			closeAll(s.dhcp, s.tftp, s.http)
+			return nil, listenFailed("proxyDHCP", cfg.Interface, err)
+		}
+	}
 	s.cfg.HTTPPort = s.http.Addr().(*net.TCPAddr).Port
 	if s.ndp, err = listenNDP(iface); err != nil {
 		cfg.Log.Info("not answering IPv6 router solicitations, so iPXE will wait 16 s at each boot", "err", err)
@@ -59,7 +91,10 @@ func Listen(cfg Config) (*Server, error) {
 // Once it has returned, the sockets are closed and the Booter is not called again.
 func (s *Server) Serve(ctx context.Context) error {
 	g, ctx := errgroup.WithContext(ctx)
-	g.Go(func() error { return s.serveDHCP(ctx) })
+	g.Go(func() error { return s.serveDHCP(ctx, s.dhcp) })
+	if s.proxy != nil {
+		g.Go(func() error { return s.serveDHCP(ctx, s.proxy) })
+	}
 	g.Go(func() error { return s.serveTFTP(ctx) })
 	g.Go(func() error { return s.serveHTTP(ctx) })
 	if s.ndp != nil {
@@ -70,9 +105,6 @@ func (s *Server) Serve(ctx context.Context) error {
 
 // check returns the interface, if the configuration fits it.
 func (c Config) check() (*net.Interface, error) {
-	if c.Booter == nil || c.Files == nil {
-		return nil, errors.New("pxe: Config needs a Booter and Files")
-	}
 	if !c.Addr.Is4() || !c.Subnet.IsValid() || !c.Subnet.Addr().Is4() {
 		return nil, fmt.Errorf("network boot needs an IPv4 address and subnet, not %s and %s", c.Addr, c.Subnet)
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,13 +62,18 @@ func (s *Server) serveTFTP(ctx context.Context) error {
 	return nil
 }
 
-// sendLoader sends iPXE. TFTP does not say who asks, so nothing else goes this way.
+// sendLoader sends a boot loader. TFTP does not say who asks, so nothing else goes this way.
 func (s *Server) sendLoader(ctx context.Context, name string, to io.ReaderFrom) error {
 	transfer := to.(tftp.OutgoingTransfer)
 	client := toAddr(transfer.RemoteAddr().IP)
 	name = strings.TrimPrefix(name, "/")
-	if (name != fileBIOS && name != fileUEFI) || !s.cfg.Subnet.Contains(client) {
+	around, _ := s.cfg.around(client)
+	if !slices.Contains([]string{fileBIOS, fileUEFI, fileShim, fileGRUB, grubConfig}, name) || !around.Subnet.Contains(client) {
 		return errors.New("no such file")
+	}
+	if name == grubConfig {
+		_, err := to.ReadFrom(strings.NewReader(s.cfg.grubRedirect()))
+		return err
 	}
 	f, size, err := s.open(name)
 	if err != nil {

@@ -1,22 +1,28 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/deployer-hpc/deployer/internal/kmod"
+	"github.com/deployer-hpc/deployer/internal/lldp"
 )
 
 // machine is the node itself.
 type machine struct {
 	devices *kmod.Watcher
+	heard   *atomic.Pointer[lldp.Neighbour]
 }
+
+func (m machine) Neighbour() lldp.Neighbour { return *cmp.Or(m.heard.Load(), &lldp.Neighbour{}) }
 
 func (m machine) Disks(ctx context.Context) ([]string, error) {
 	if err := m.devices.Settle(ctx); err != nil {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,7 @@ import (
 	"github.com/deployer-hpc/deployer/internal/agent"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/kmod"
+	"github.com/deployer-hpc/deployer/internal/lldp"
 )
 
 const modprobe = "/sbin/modprobe"
@@ -77,10 +79,15 @@ func boot(log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	if err := bringUp(params); err != nil {
+	iface, err := bringUp(params)
+	if err != nil {
 		return err
 	}
-	a := &agent.Agent{Params: params, Machine: machine{devices}, Kit: os.DirFS("/"), Log: log}
+	m := machine{devices, new(atomic.Pointer[lldp.Neighbour])}
+	go func() {
+		log.Warn("not listening to the switch", "error", lldp.Listen(iface, func(n lldp.Neighbour) { m.heard.Store(&n) }))
+	}()
+	a := &agent.Agent{Params: params, Machine: m, Kit: os.DirFS("/"), Log: log}
 	return a.Run(context.Background())
 }
 

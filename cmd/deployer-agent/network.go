@@ -12,22 +12,24 @@ import (
 )
 
 // bringUp configures the interface that booted, at the default MTU: jumbo frames are for the deployed system.
-func bringUp(p agentapi.Params) error {
+func bringUp(p agentapi.Params) (*net.Interface, error) {
 	link, err := awaitLink(p.MAC)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := netlink.LinkSetUp(link); err != nil {
-		return fmt.Errorf("bring up %s: %w", link.Attrs().Name, err)
+		return nil, fmt.Errorf("bring up %s: %w", link.Attrs().Name, err)
 	}
 	addr := &net.IPNet{IP: p.Addr.Addr().AsSlice(), Mask: net.CIDRMask(p.Addr.Bits(), 32)}
 	if err := netlink.AddrAdd(link, &netlink.Addr{IPNet: addr}); err != nil {
-		return fmt.Errorf("set address %s: %w", p.Addr, err)
+		return nil, fmt.Errorf("set address %s: %w", p.Addr, err)
 	}
-	if !p.Gateway.IsValid() {
-		return nil
+	if p.Gateway.IsValid() {
+		if err := netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: p.Gateway.AsSlice()}); err != nil {
+			return nil, fmt.Errorf("set gateway %s: %w", p.Gateway, err)
+		}
 	}
-	return netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Gw: p.Gateway.AsSlice()})
+	return net.InterfaceByIndex(link.Attrs().Index)
 }
 
 func awaitLink(mac net.HardwareAddr) (netlink.Link, error) {

@@ -43,9 +43,9 @@ func newRootCommand(a *app) *cobra.Command {
 		{"Reserving:", []*cobra.Command{newReserveCommand(a), newReservationsCommand(a), newExtendCommand(a), newReleaseCommand(a), newRunCommand(a)}},
 		{"Deploying:", []*cobra.Command{newDeployCommand(a), newStatusCommand(a), newWaitCommand(a), newLogsCommand(a), newCancelCommand(a), newStatsCommand(a), newEnvCommand(a)}},
 		{"Reproducing:", []*cobra.Command{newSnapshotCommand(a), newVerifyCommand(a), newRecordCommand(a), newStoreCommand(a)}},
-		{"Using nodes:", []*cobra.Command{newNodesCommand(a), newSSHCommand(a), newExecCommand(a), newCopyCommand(a), newSSHConfigCommand(a), newPowerCommand(a), newRebootCommand(a), newNodesetCommand(a), newProxyCommand(a)}},
+		{"Using nodes:", []*cobra.Command{newNodesCommand(a), newSSHCommand(a), newExecCommand(a), newCopyCommand(a), newSSHConfigCommand(a), newPowerCommand(a), newRebootCommand(a), newConsoleCommand(a), newNodesetCommand(a), newProxyCommand(a)}},
 		{"Accounts:", []*cobra.Command{newTokenCommand(a), newLoginCommand(a), newAuditCommand(a), newUsageCommand(a)}},
-		{"Running a site:", []*cobra.Command{newServeCommand(), newConvertCommand(), newHookCommand(a), newKitCommand(), newLabCommand(a)}},
+		{"Running a site:", []*cobra.Command{newServeCommand(), newDoctorCommand(a), newConvertCommand(), newHookCommand(a), newKitCommand(), newLabCommand(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: g.title, Title: g.title})
 		for _, cmd := range g.commands {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/lldp"
 	"github.com/deployer-hpc/deployer/internal/swarm"
 )
 
@@ -23,6 +24,9 @@ type Machine interface {
 	// Load prepares a kexec, and Start carries it out.
 	Load(kernel, initrd *os.File, cmdline []string) error
 	Start() error
+	// Neighbour is what the switch last announced, if it has.
+	Neighbour() lldp.Neighbour
+	Rescue(keys []string) (hostKey string, err error)
 }
 
 // Agent is one boot of a node.
@@ -89,6 +93,8 @@ func (a *Agent) carryOut(ctx context.Context, task *agentapi.Task) {
 		report.Installed = done
 	case task.Erase != nil:
 		report = a.reporting(ctx, task.ID, func(p *progress) { err = a.erase(ctx, task.Erase, p) })
+	case task.Rescue != nil:
+		report.HostKey, err = a.Machine.Rescue(task.Rescue.Keys)
 	case task.Kexec != nil:
 		err = a.loadInstalled()
 	default:

@@ -19,7 +19,9 @@ func (a *Agent) configure(disk *imaging.Disk, in *agentapi.Install, entry imagin
 	if err := disk.Mounted(func(dir string) (err error) {
 		kernels, _ := filepath.Glob(dir + "/boot/vmlinuz-*")
 		done.OtherKernels = slices.ContainsFunc(kernels, func(name string) bool { return !slices.Contains(entry.System.Kernels, name[len(dir):]) }) && in.SettingsOnly
-		done.HostKey, err = system.Configure(dir, in.System, local)
+		if done.HostKey, err = system.Configure(dir, in.System, local); err == nil && in.SecureBoot {
+			entry.Signed, err = a.signedLoaders(dir)
+		}
 		return err
 	}); err != nil {
 		return done, fmt.Errorf("%w: %w", agentapi.ErrConfigure, err)

@@ -55,6 +55,9 @@ func (a *Agent) inspect(ctx context.Context, in *agentapi.Inspect) (*agentapi.Ha
 			d.Contents = []string{"unreadable: " + err.Error()}
 		}
 	}
+	describeDevices("/sys", hw) // now that the drivers have settled
+	heard := a.Machine.Neighbour()
+	hw.Switch, hw.Port = heard.Switch, heard.Port
 	return hw, nil
 }
 

@@ -22,7 +22,7 @@ const (
 )
 
 // Revision changes whenever an older agent would misread a Task.
-const Revision = 1
+const Revision = 2
 
 // ErrConfigure starts the error of an Install whose settings do not suit the image.
 var ErrConfigure = errors.New("cannot configure the system")
@@ -50,6 +50,7 @@ type Task struct {
 	Install *Install `json:"install,omitempty"`
 	Erase   *Erase   `json:"erase,omitempty"`
 	Kexec   *Kexec   `json:"kexec,omitempty"`
+	Rescue  *Rescue  `json:"rescue,omitempty"`
 }
 
 // Inspect asks for the node's Hardware. It writes nothing.
@@ -74,6 +75,7 @@ type Install struct {
 	// Preload stops after the chunks, and needs none of the fields below RootSize.
 	Preload      bool          `json:"preload,omitempty"`
 	RootSize     int64         `json:"root_size"`
+	SecureBoot   bool          `json:"secure_boot,omitempty"`
 	KernelParams []string      `json:"kernel_params"`
 	System       system.Config `json:"system"`
 }
@@ -82,6 +84,11 @@ type Install struct {
 type Erase struct {
 	Disks []string `json:"disks"`
 	Quick bool     `json:"quick,omitempty"`
+}
+
+// Rescue lets keys log in to the agent, and reports its HostKey.
+type Rescue struct {
+	Keys []string `json:"keys"`
 }
 
 // Kexec starts the system that this boot installed.
@@ -108,13 +115,19 @@ type Installed struct {
 
 // Hardware is what an agent finds in its node.
 type Hardware struct {
-	BootMAC  string    `json:"boot_mac"`           // of the interface that the agent uses
-	Revision int       `json:"revision,omitempty"` // the agent's
-	Arch     arch.Arch `json:"arch,omitempty"`
-	CPUModel string    `json:"cpu_model"`
-	Cores    int       `json:"cores"`
-	Memory   int64     `json:"memory"`
-	Disks    []Disk    `json:"disks"`
+	BootMAC    string    `json:"boot_mac"`           // of the interface that the agent uses
+	Revision   int       `json:"revision,omitempty"` // the agent's
+	Arch       arch.Arch `json:"arch,omitempty"`
+	CPUModel   string    `json:"cpu_model"`
+	Cores      int       `json:"cores"`
+	Memory     int64     `json:"memory"`
+	Disks      []Disk    `json:"disks"`
+	MACs       []string  `json:"macs,omitempty"`
+	GPUs       []string  `json:"gpus,omitempty"`       // each a vendor and a PCI device number
+	InfiniBand int       `json:"infiniband,omitempty"` // adapters, as PCI functions
+	// Switch and Port are where the boot interface is plugged in, if that has been heard.
+	Switch string `json:"switch,omitempty"`
+	Port   string `json:"port,omitempty"`
 }
 
 // Disk is one whole disk.

@@ -62,10 +62,22 @@ type Result struct {
 	Error string `json:"error,omitempty"`
 }
 
-// PowerRequest switches nodes, or asks for their power state.
+// PowerRequest switches nodes, or asks for their power state or their watts.
 type PowerRequest struct {
 	Nodes  string `json:"nodes"`
-	Action string `json:"action" enum:"on,off,cycle,status"`
+	Action string `json:"action" enum:"on,off,cycle,status,draw"`
+}
+
+// RebootRequest restarts nodes: their systems, or with Rescue the boot kit, to which Keys can then log in.
+type RebootRequest struct {
+	Nodes  string   `json:"nodes"`
+	Rescue bool     `json:"rescue,omitempty"`
+	Keys   []string `json:"keys,omitempty" maxItems:"256"`
+}
+
+// ConsoleLog is what a node's console has shown, without control characters.
+type ConsoleLog struct {
+	Lines []string `json:"lines"`
 }
 
 // Survey lists a node's disks for its adoption.

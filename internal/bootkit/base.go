@@ -69,6 +69,8 @@ func (u unpacked) kit(ctx context.Context) (initrd.Files, error) {
 		Kernel:   "boot/vmlinuz-" + version,
 		BIOSiPXE: "usr/lib/ipxe/undionly.kpxe",
 		UEFIiPXE: "usr/lib/ipxe/snponly.efi",
+		Shim:     "usr/lib/shim/shimx64.efi.signed",
+		NetGRUB:  "usr/lib/grub/x86_64-efi-signed/grubnetx64.efi.signed",
 	} {
 		if kit[name], err = u.read(source); err != nil {
 			return nil, err
@@ -77,7 +79,14 @@ func (u unpacked) kit(ctx context.Context) (initrd.Files, error) {
 	if kit[Versions], err = u.versions(); err != nil {
 		return nil, err
 	}
-	files := initrd.Files{initrd.Kernel: kit[Kernel]}
+	files := initrd.Files{initrd.Kernel: kit[Kernel], "grub/" + Shim: kit[Shim]}
+	for name, source := range map[string]string{
+		"grub/grubx64.efi": "usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed", initrd.BusyBox: "usr/bin/busybox", "sbin/e2fsck": "usr/sbin/e2fsck.static",
+	} {
+		if files[name], err = u.read(source); err != nil {
+			return nil, err
+		}
+	}
 	modules, err := u.addModules(ctx, files, version)
 	if err != nil {
 		return nil, err

@@ -30,14 +30,16 @@ const (
 	ID       = "id" // of the initrd's files
 	BIOSiPXE = "undionly.kpxe"
 	UEFIiPXE = "snponly.efi"
+	Shim     = "shimx64.efi"
+	NetGRUB  = "grubx64.efi"
 	Versions = "versions.txt" // of the packages that it came from
 )
 
-var files = []string{BIOSiPXE, UEFIiPXE, Kernel, Initrd, ID, Versions}
+var files = []string{BIOSiPXE, UEFIiPXE, Shim, NetGRUB, Kernel, Initrd, ID, Versions}
 
 const (
 	// revision changes whenever the same packages would give a different kit.
-	revision = "2"
+	revision = "3"
 	cacheAge = 7 * 24 * time.Hour
 )
 

@@ -23,6 +23,7 @@ const suite = "trixie"
 // Mellanox Spectrum) and of NetXen cards, which is large and also in their flash.
 var packages = []string{
 	"linux-image-amd64", "kmod", "ipxe", "grub-common", "grub-pc-bin", "grub-efi-amd64-bin",
+	"shim-signed", "grub-efi-amd64-signed", "busybox-static", "e2fsck-static",
 	"firmware-bnx2", "firmware-bnx2x", "firmware-intel-misc", "firmware-linux-free",
 	"firmware-misc-nonfree", "firmware-myricom", "firmware-qlogic", "firmware-realtek",
 }

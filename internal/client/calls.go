@@ -34,8 +34,8 @@ func (c *Client) Power(ctx context.Context, r api.PowerRequest) ([]api.Result, e
 }
 
 // Reboot restarts the nodes' systems, and waits for them.
-func (c *Client) Reboot(ctx context.Context, set string) ([]api.Result, error) {
-	return post[[]api.Result](ctx, c, "/reboot", api.NodeSet{Nodes: set})
+func (c *Client) Reboot(ctx context.Context, r api.RebootRequest) ([]api.Result, error) {
+	return post[[]api.Result](ctx, c, "/reboot", r)
 }
 
 // Survey starts the agent on nodes and lists their disks.
@@ -65,7 +65,22 @@ func (c *Client) Resume(ctx context.Context, set string) ([]api.Result, error) {
 
 // SSH opens a tunnel to a node's sshd, for root with a public key, and returns the host key to expect there.
 func (c *Client) SSH(ctx context.Context, node, key string) (io.ReadWriteCloser, string, error) {
-	resp, err := c.send(ctx, http.MethodGet, "/nodes/"+url.PathEscape(node)+"/ssh?key="+url.QueryEscape(key), http.Header{"Connection": {"Upgrade"}, "Upgrade": {"ssh"}}, nil)
+	return c.tunnel(ctx, node, "ssh", "?key="+url.QueryEscape(key))
+}
+
+// Console opens a node's serial console.
+func (c *Client) Console(ctx context.Context, node string) (io.ReadWriteCloser, error) {
+	console, _, err := c.tunnel(ctx, node, "console", "")
+	return console, err
+}
+
+// ConsoleLog returns what was recorded of a node's console.
+func (c *Client) ConsoleLog(ctx context.Context, node string) (api.ConsoleLog, error) {
+	return get[api.ConsoleLog](ctx, c, "/nodes/"+url.PathEscape(node)+"/console-log", nil)
+}
+
+func (c *Client) tunnel(ctx context.Context, node, protocol, query string) (_ io.ReadWriteCloser, hostKey string, _ error) {
+	resp, err := c.send(ctx, http.MethodGet, "/nodes/"+url.PathEscape(node)+"/"+protocol+query, http.Header{"Connection": {"Upgrade"}, "Upgrade": {protocol}}, nil)
 	if err != nil {
 		return nil, "", err
 	}

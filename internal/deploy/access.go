@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -38,7 +39,8 @@ func (m *Manager) DialSSH(ctx context.Context, n *site.Node, login Login) (net.C
 	if err != nil {
 		return nil, "", err
 	}
-	if record.HostKey == "" || login.Holder != state.Admins && login.Holder != record.Holder {
+	hostKey := cmp.Or(record.RescueKey, record.HostKey)
+	if hostKey == "" || login.Holder != state.Admins && login.Holder != record.Holder {
 		return nil, "", fault.Conflict.Errorf("%s has no system of yours; run `deployer deploy` first", n.Name)
 	}
 	if err := m.admit(ctx, n, record, login.Key); err != nil {
@@ -48,11 +50,11 @@ func (m *Manager) DialSSH(ctx context.Context, n *site.Node, login Login) (net.C
 	if err != nil {
 		return nil, "", fault.Conflict.Errorf("%s does not answer SSH (%w); see `deployer power status -n %[1]s`", n.Name, err)
 	}
-	return conn, record.HostKey, nil
+	return conn, hostKey, nil
 }
 
 func (m *Manager) admit(ctx context.Context, n *site.Node, record state.Node, key string) error {
-	if key == "" {
+	if key == "" || record.RescueKey != "" {
 		return nil
 	}
 	d, err := m.DB.Deployment(record.Deployment)

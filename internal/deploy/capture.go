@@ -96,7 +96,7 @@ func (m *Manager) scan(ctx context.Context, n *site.Node, holder state.Holder, l
 // Verify reads every file of a running system, and returns its version and how it differs from that.
 func (m *Manager) Verify(ctx context.Context, n *site.Node, holder state.Holder) (v state.Version, all []images.Difference, err error) {
 	const limit = 1 << 30
-	err = m.interruptibly(ctx, n, "a verification", func(ctx context.Context) error {
+	err = m.interruptibly(ctx, n, "a verification", holder, func(ctx context.Context) error {
 		return m.scan(ctx, n, holder, limit, func(q *capture.Request) { q.Compare = true }, func(s *scanned) error {
 			v, all = s.version, s.Differences()
 			return nil
@@ -115,7 +115,7 @@ type Taken struct {
 
 // Snapshot registers what a node runs as a new version.
 func (m *Manager) Snapshot(ctx context.Context, n *site.Node, wish state.Snapshot) (taken Taken, err error) {
-	err = m.interruptibly(ctx, n, "a snapshot", func(ctx context.Context) (err error) {
+	err = m.interruptibly(ctx, n, "a snapshot", wish.Holder, func(ctx context.Context) (err error) {
 		taken, err = m.snapshot(ctx, n, wish)
 		return err
 	})

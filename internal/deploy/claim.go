@@ -15,6 +15,7 @@ type operation struct {
 	state      NodeState
 	what       string // completes "node-1: busy with …"
 	deployment int64
+	holder     state.Holder            // for whom it is done
 	cancel     context.CancelCauseFunc // nil if it is short, or must not be interrupted
 }
 
@@ -94,9 +95,9 @@ func (m *Manager) systemOf(n *site.Node, holder state.Holder) (state.Node, error
 }
 
 // interruptibly runs work as the node's one operation, which ends with ctx, the server or the reservation.
-func (m *Manager) interruptibly(ctx context.Context, n *site.Node, what string, work func(context.Context) error) error {
+func (m *Manager) interruptibly(ctx context.Context, n *site.Node, what string, holder state.Holder, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(m.ctx, func() { cancel(context.Cause(m.ctx)) })()
-	return m.exclusively(n, &operation{what: what, cancel: cancel}, func() error { return work(ctx) })
+	return m.exclusively(n, &operation{what: what, holder: holder, cancel: cancel}, func() error { return work(ctx) })
 }

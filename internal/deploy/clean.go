@@ -195,6 +195,7 @@ func (m *Manager) erase(ctx context.Context, n *site.Node, boot *hub.Boot, plan 
 		task.Disks = append(task.Disks, d.Name)
 	}
 	if err := m.DB.UpdateNode(n.Name, func(r *state.Node) {
+		m.forgetRecordings(n, r.Holder)
 		r.Image, r.Deployment, r.HostKey = "", 0, ""
 		task.Quick = quick && !r.Secrets // which root could read from the raw disk
 	}); err != nil {

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/deployer-hpc/deployer/internal/site"
-	"github.com/deployer-hpc/deployer/ipmi"
+	"github.com/deployer-hpc/deployer/internal/state"
 )
 
 var (
@@ -47,29 +45,32 @@ func (c *consoleTail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// ConsoleLines makes a recording safe for any terminal.
+func ConsoleLines(recording []byte) []string {
+	lines := []string{}
+	for line := range strings.Lines(escape.ReplaceAllString(string(recording), "")) {
+		if line = strings.TrimRight(Printable(line), " "); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
 // watchingConsole runs wait, and ends it early if the node's console shows that it will not
 // come up. An error gets the console's last lines. A BMC with no console changes nothing.
 func (m *Manager) watchingConsole(ctx context.Context, n *site.Node, wait func(context.Context) error) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	tail := &consoleTail{giveUp: func() { stop(errGaveUp) }}
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		for pause := time.Second; ; pause = min(2*pause, 30*time.Second) {
-			start := time.Now()
-			if err := m.bmcs[n.Name].Console(ctx, tail); errors.Is(err, ipmi.ErrAuth) { // trying again could lock the account
-				return
-			}
-			if time.Since(start) > 10*time.Second { // some BMCs hang up when the machine resets
-				pause = time.Second
-			}
-			if sleep(ctx, pause) != nil {
-				return
-			}
-		}
-	})
+	defer stop(nil)
+	holder := state.Admins // of a cleaning
+	m.mu.Lock()
+	if op := m.busy[n.Name]; op != nil && op.holder > 0 {
+		holder = op.holder
+	}
+	m.mu.Unlock()
+	_, detach := m.watch(n, &watcher{holder: holder, out: func(p []byte) { _, _ = tail.Write(p) }})
 	err := wait(ctx)
-	stop(nil)
-	wg.Wait()
+	detach()
 	if err == nil || len(tail.lines) == 0 {
 		return err
 	}

@@ -181,7 +181,7 @@ func (m *Manager) launch(d state.Deployment, image *images.Manifest) error {
 		default:
 			ctx, cancel := context.WithCancelCause(ctx)
 			r.nodes[t.Node] = &target{run: r, Target: t, node: n, ctx: ctx}
-			m.busy[t.Node] = &operation{state: Deploying, deployment: d.ID, cancel: cancel}
+			m.busy[t.Node] = &operation{state: Deploying, deployment: d.ID, holder: d.Holder, cancel: cancel}
 		}
 	}
 	m.running[d.ID] = r

@@ -28,7 +28,7 @@ func checkArch(image *images.Manifest, hardware *agentapi.Hardware) error {
 // layOut says where things go on the system disk, which is as the holder left it unless it is about to be erased.
 func (t *target) layOut(plan DiskPlan, erased bool) (_ *agentapi.Install, err error) {
 	disk, wanted := plan.System, t.Settings.Scratch
-	in := &agentapi.Install{Disk: disk.Name, SettingsOnly: t.SettingsOnly}
+	in := &agentapi.Install{Disk: disk.Name, SettingsOnly: t.SettingsOnly, SecureBoot: t.node.SecureBoot}
 	if !erased && (wanted == nil || *wanted) {
 		in.Scratch = disk.Scratch
 	}
@@ -78,13 +78,19 @@ func (t *target) install(ctx context.Context, boot *hub.Boot, in *agentapi.Insta
 	case err != nil:
 		return done, err
 	}
-	// It goes into known_hosts files, so nothing but the key may come with it.
-	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(report.HostKey))
-	if err != nil {
-		return done, fmt.Errorf("the agent's host key: %w", err)
+	if report.HostKey, err = cleanHostKey(report.HostKey); err != nil {
+		return done, err
 	}
-	report.HostKey = strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
 	return report.Installed, t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Deployment, r.HostKey = t.ID, report.HostKey })
+}
+
+// cleanHostKey is for known_hosts files, into which nothing but the key may come.
+func cleanHostKey(reported string) (string, error) {
+	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(reported))
+	if err != nil {
+		return "", fmt.Errorf("the agent's host key: %w", err)
+	}
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))), nil
 }
 
 // beginWriting makes the node this holder's, and tells the job where chunks can be had.
@@ -94,7 +100,7 @@ func (t *target) beginWriting(job *hub.Job) (err error) {
 		job.Group = fmt.Sprint(t.Holder)
 	}
 	if err := t.m.DB.UpdateNode(t.Node, func(r *state.Node) {
-		in.Previous = r.Image
+		in.Previous, job.Switch = r.Image, r.Hardware.Switch
 		r.Holder, r.Image, r.Deployment, r.HostKey = t.Holder, t.image.Digest, 0, ""
 		r.Secrets = r.Secrets || len(in.System.Secrets) > 0
 	}); err != nil {

@@ -16,6 +16,8 @@ import (
 	"net/netip"
 	"sync"
 
+	"golang.org/x/time/rate"
+
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/catalog"
 	"github.com/deployer-hpc/deployer/internal/fault"
@@ -35,7 +37,8 @@ type BMC interface {
 	Off(context.Context) error
 	Cycle(context.Context) error
 	Boot(context.Context, ipmi.Device) error
-	Console(context.Context, io.Writer) error
+	Watts(context.Context) (float64, error)
+	Console(ctx context.Context, keys <-chan []byte, out io.Writer) error
 }
 
 // Systems reaches deployed systems.
@@ -68,10 +71,12 @@ type Manager struct {
 	// Settled is broadcast when a node finishes an operation, or its cleaning.
 	Settled notify.Signal
 
-	ctx  context.Context // outlives clients
-	stop context.CancelCauseFunc
-	wg   sync.WaitGroup
-	bmcs map[string]BMC
+	ctx      context.Context // outlives clients
+	stop     context.CancelCauseFunc
+	wg       sync.WaitGroup
+	bmcs     map[string]BMC
+	lines    map[string]*serialLine
+	powerOns *rate.Limiter
 
 	mu       sync.Mutex
 	busy     map[string]*operation
@@ -88,6 +93,7 @@ func ShuttingDown(err error) bool { return errors.Is(err, errShutdown) }
 // Start resumes whatever the last server left unfinished.
 func Start(c Config) (*Manager, error) {
 	m := &Manager{Config: c, bmcs: map[string]BMC{}, busy: map[string]*operation{}, running: map[int64]*run{}, cleaning: map[string]*cleaning{}}
+	m.lines, m.powerOns = map[string]*serialLine{}, rate.NewLimiter(rate.Limit(c.Site.PowerOnRate), c.Site.PowerOnRate)
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	records, err := c.DB.Nodes()
 	if err != nil {
@@ -95,6 +101,7 @@ func Start(c Config) (*Manager, error) {
 	}
 	for _, n := range c.Site.Nodes {
 		m.bmcs[n.Name] = c.BMC(n)
+		m.lines[n.Name] = &serialLine{watchers: map[*watcher]bool{}, path: func(h state.Holder) string { return m.recordingPath(n, h) }}
 		if boot := records[n.Name].Boot; boot != "" {
 			c.Hub.Resume(n.Name, boot)
 		}
@@ -115,6 +122,10 @@ func (m *Manager) Close() {
 	m.stop(errShutdown)
 	m.mu.Unlock()
 	m.wg.Wait()
+	for _, l := range m.lines { // until each has logged out
+		l.turn.Lock()
+		l.turn.Unlock() //nolint:staticcheck // it only waits
+	}
 }
 
 // Resolve returns the site's nodes that a node set names, in order.
@@ -156,5 +167,5 @@ func Names(nodes []*site.Node) []string {
 // endBoot makes the node's agent a stranger, also to the next server.
 func (m *Manager) endBoot(n *site.Node) error {
 	m.Hub.End(n.Name)
-	return m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Boot = "" })
+	return m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Boot, r.RescueKey = "", "" })
 }

@@ -50,22 +50,29 @@ func (m *Manager) netboot(ctx context.Context, n *site.Node, begin stepFunc) (_ 
 			m.Hub.End(n.Name)
 		}
 	}()
-	if err := m.bootFrom(ctx, n, ipmi.PXE); err != nil {
+	if err := m.watchingConsole(ctx, n, func(ctx context.Context) error { return m.awaitAgent(ctx, n, boot, begin) }); err != nil {
 		return nil, err
+	}
+	return boot, m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Boot = boot.ID })
+}
+
+func (m *Manager) awaitAgent(ctx context.Context, n *site.Node, boot *hub.Boot, begin stepFunc) error {
+	if err := m.bootFrom(ctx, n, ipmi.PXE); err != nil {
+		return err
 	}
 
 	begin(state.Firmware, "powered on; waiting for its network boot")
 	if err := within(ctx, m.Site.Timeouts.Firmware, "no DHCP request within %s of power on", boot.AwaitDHCP); err != nil {
-		return nil, fmt.Errorf("firmware: %w; check its console, its cable, and that it boots from %s", err, n.MACs[0])
+		return fmt.Errorf("firmware: %w; check its console, its cable, and that it boots from %s", err, n.MACs[0])
 	}
 	begin(state.Netboot, "loading the boot kit")
 	if err := within(ctx, m.Site.Timeouts.Agent, "the boot kit was not downloaded within %s", boot.AwaitKit); err != nil {
-		return nil, fmt.Errorf("netboot: %w; check that UDP port 69 and TCP port %d are open on the server", err, n.Network.BootPort)
+		return fmt.Errorf("netboot: %w; check that UDP port 69 and TCP port %d are open on the server", err, n.Network.BootPort)
 	}
 	if err := within(ctx, m.Site.Timeouts.Agent, "the agent did not call within %s", boot.AwaitAgent); err != nil {
-		return nil, fmt.Errorf("netboot: %w; check its console, and that TCP port %d is open on the server", err, n.Network.AgentPort)
+		return fmt.Errorf("netboot: %w; check its console, and that TCP port %d is open on the server", err, n.Network.AgentPort)
 	}
-	return boot, m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Boot = boot.ID })
+	return nil
 }
 
 // planNode asks the agent what the node holds, and returns the node's updated record and what becomes of its disks.
@@ -80,6 +87,15 @@ func (m *Manager) planNode(ctx context.Context, n *site.Node, boot *hub.Boot) (r
 	}
 	if err != nil {
 		return record, plan, fmt.Errorf("inspect: %w", err)
+	}
+	// A switch announces itself only twice a minute, which a quick boot may miss.
+	if h := report.Hardware; h.Switch == "" && record.Hardware != nil {
+		h.Switch, h.Port = record.Hardware.Switch, record.Hardware.Port
+	} else {
+		h.Switch, h.Port = Printable(h.Switch), Printable(h.Port)
+	}
+	for i, gpu := range report.Hardware.GPUs {
+		report.Hardware.GPUs[i] = Printable(gpu)
 	}
 	record.Hardware = report.Hardware
 	if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Hardware = report.Hardware }); err != nil {

@@ -18,13 +18,23 @@ func (m *Manager) withBMC(ctx context.Context, n *site.Node, what string, use fu
 	switch err := use(m.bmcs[n.Name], ctx); {
 	case errors.Is(err, ipmi.ErrAuth): // trying again could lock the account
 		return permanentf("%s: %w; check password_file at %s", what, err, n.BMC.Where)
+	case errors.Is(err, ipmi.ErrCertificate):
+		return permanentf("%s: %w", what, err)
 	case err != nil:
 		return fmt.Errorf("%s: %w", what, err)
 	}
 	return nil
 }
 
+// awaitPowerOn keeps a room's nodes from drawing their starting current together. It comes before the boot device is set, which a BMC soon forgets.
+func (m *Manager) awaitPowerOn(ctx context.Context) error {
+	return sleep(ctx, m.powerOns.Reserve().Delay())
+}
+
 func (m *Manager) bootFrom(ctx context.Context, n *site.Node, device ipmi.Device) error {
+	if err := m.awaitPowerOn(ctx); err != nil {
+		return err
+	}
 	return m.withBMC(ctx, n, "power on", func(bmc BMC, ctx context.Context) error { return bmc.Boot(ctx, device) })
 }
 
@@ -35,6 +45,15 @@ func (m *Manager) PowerState(ctx context.Context, n *site.Node) (power ipmi.Stat
 		return err
 	})
 	return power, err
+}
+
+// Watts asks a node's BMC what it draws.
+func (m *Manager) Watts(ctx context.Context, n *site.Node) (watts float64, err error) {
+	err = m.withBMC(ctx, n, n.Name+": power draw", func(bmc BMC, ctx context.Context) (err error) {
+		watts, err = bmc.Watts(ctx)
+		return err
+	})
+	return watts, err
 }
 
 // Power turns a node "on" or "off", or gives it a "cycle". It then boots its disk,
@@ -52,6 +71,11 @@ func (m *Manager) Power(n *site.Node, action string, holder state.Holder) error 
 		unfit := record.Quarantine != "" || len(record.Adopted) == 0 || record.Holder.Private() && record.Holder != holder
 		if unfit && holder != state.Admins && action != "off" {
 			return fault.Forbidden.Errorf("its disk may hold another's system, so only an admin can start it; `deployer nodes` says why")
+		}
+		if action != "off" {
+			if err := m.awaitPowerOn(m.ctx); err != nil {
+				return err
+			}
 		}
 		// Not the caller's context: a cycle that stopped halfway would leave the node off.
 		if err := m.withBMC(m.ctx, n, "power "+action, do); err != nil || action == "on" {

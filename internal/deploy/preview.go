@@ -1,21 +1,25 @@
 package deploy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/images/secureboot"
 	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 )
 
 // checkFeasible finds what stands in the way of a deployment as a whole. The image is nil if it is not built yet.
 func (m *Manager) checkFeasible(d state.Deployment, image *images.Manifest, nodes []*site.Node) error {
-	if err := m.checkNetworks(d.Settings, nodes); err != nil || !d.SettingsOnly {
+	if err := cmp.Or(m.checkNetworks(d.Settings, nodes), m.checkSigned(image, nodes)); err != nil || !d.SettingsOnly {
 		return fault.Invalid.Wrap(err)
 	}
 	records, err := m.DB.NodesNamed(Names(nodes))
@@ -25,6 +29,21 @@ func (m *Manager) checkFeasible(d state.Deployment, image *images.Manifest, node
 		}
 	}
 	return err
+}
+
+func (m *Manager) checkSigned(image *images.Manifest, nodes []*site.Node) error {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *site.Node) bool { return !n.SecureBoot })
+	if len(nodes) == 0 || image == nil {
+		return nil
+	}
+	files, err := m.Store.Open(image.Digest)
+	if err == nil {
+		err = secureboot.Check(files)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: under Secure Boot, %s", nodeset.Fold(Names(nodes)), Printable(err.Error()))
+	}
+	return nil
 }
 
 // checkSameImage fails unless new settings are all that a node lacks.

@@ -20,7 +20,7 @@ const (
 
 // Reboot restarts a holder's system through firmware, so that the disk chooses the kernel, and returns that kernel's version.
 func (m *Manager) Reboot(n *site.Node, holder state.Holder) (kernel string, err error) {
-	err = m.interruptibly(m.ctx, n, "a reboot", func(ctx context.Context) error {
+	err = m.interruptibly(m.ctx, n, "a reboot", holder, func(ctx context.Context) error {
 		record, err := m.systemOf(n, holder)
 		if err != nil {
 			return err

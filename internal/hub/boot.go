@@ -135,6 +135,7 @@ type Job struct {
 	Image    *images.Manifest      // the only one that the agent may fetch, and only meanwhile
 	Previous *images.Manifest      // of which the agent may read the manifest
 	Group    string                // if set, the nodes that are writing Image for this group feed each other
+	Switch   string                // as the node heard it, for when the site names none
 	Sent     *atomic.Int64         // counts the bytes of Image that it is sent
 	Stall    time.Duration         // how long the agent may go without progress
 	Progress func(agentapi.Report) // optional

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -29,7 +30,7 @@ func (h *Hub) join(name string, job *Job) (leave func()) {
 	if h.swarms[key] == nil {
 		h.swarms[key] = swarm.NewTracker(h.store, job.Image)
 	}
-	job.member, job.Task.Install.SwarmKey = h.swarms[key].Join(n.IP, n.Switch()), h.swarms[key].Key
+	job.member, job.Task.Install.SwarmKey = h.swarms[key].Join(n.IP, cmp.Or(n.Switch(), job.Switch)), h.swarms[key].Key
 	return func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()

@@ -100,10 +100,10 @@ type booter struct {
 
 func (b booter) Machine(mac net.HardwareAddr) (pxe.Machine, bool) {
 	n, ok := b.hub.site.NodeByMAC(mac)
-	if !ok || n.Network != b.network {
+	if !ok || n.Network != b.network && n.Network.Through != b.network {
 		return pxe.Machine{}, false
 	}
-	m := pxe.Machine{Name: n.Name, Addr: n.IP}
+	m := pxe.Machine{Name: n.Name, Addr: n.IP, SecureBoot: n.SecureBoot}
 	if boot := b.hub.Current(n.Name); boot != nil && boot.expected() {
 		m.Boot = &pxe.Spec{Cmdline: b.hub.cmdline(n, boot)}
 	}

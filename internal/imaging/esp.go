@@ -12,7 +12,7 @@ import (
 )
 
 // writeESP formats the EFI system partition. Firmware finds the loader there without a boot entry.
-func (d *Disk) writeESP(config, loader []byte) error {
+func (d *Disk) writeESP(config []byte, files map[string][]byte) error {
 	if err := d.wipeEnds(espRegion); err != nil { // go-diskfs takes new directories' clusters for empty
 		return err
 	}
@@ -20,7 +20,11 @@ func (d *Disk) writeESP(config, loader []byte) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(writeFAT(esp, "/grub/grub.cfg", config), writeFAT(esp, "/EFI/BOOT/BOOTX64.EFI", loader), d.fixParentEntries())
+	err = writeFAT(esp, "/grub/grub.cfg", config)
+	for name, content := range files {
+		err = errors.Join(err, writeFAT(esp, name, content))
+	}
+	return errors.Join(err, d.fixParentEntries())
 }
 
 func writeFAT(fat *fat32.FileSystem, name string, content []byte) error {

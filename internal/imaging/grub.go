@@ -11,6 +11,7 @@ import (
 	"text/template"
 	"uuid"
 
+	"github.com/deployer-hpc/deployer/images/secureboot"
 	"github.com/deployer-hpc/deployer/images/tree"
 )
 
@@ -19,7 +20,11 @@ type BootEntry struct {
 	Root   uuid.UUID
 	System tree.System
 	Params []string
+	Signed *Signed // for Secure Boot
 }
+
+// Signed are loaders that take the place of the boot kit's GRUB for UEFI.
+type Signed struct{ Shim, GRUB []byte }
 
 // Cmdline is the kernel's command line, the same through GRUB and kexec.
 func (e BootEntry) Cmdline() []string {
@@ -48,7 +53,14 @@ func (d *Disk) InstallGRUB(kit fs.FS, entry BootEntry) error {
 	if err != nil {
 		return err
 	}
-	if err := d.writeESP(config.Bytes(), efi); err != nil {
+	files := map[string][]byte{"/EFI/BOOT/BOOTX64.EFI": efi}
+	if s := entry.Signed; s != nil {
+		files["/EFI/BOOT/BOOTX64.EFI"], files["/EFI/BOOT/grubx64.efi"] = s.Shim, s.GRUB
+		for _, vendor := range secureboot.Vendors {
+			files["/EFI/"+vendor+"/grub.cfg"] = config.Bytes()
+		}
+	}
+	if err := d.writeESP(config.Bytes(), files); err != nil {
 		return fmt.Errorf("%s: EFI partition: %w", d.name, err)
 	}
 	if d.sector == 512 { // a BIOS boots no other kind

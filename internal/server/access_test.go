@@ -84,8 +84,18 @@ var table = []row{
 		}
 		return err
 	}},
-	{"reboot", "RRRR", func(c *client.Client, w world) error { return ok(c.Reboot(w.ctx, "node-[1-2]")) }},
-	{"reboot", "RRRA", func(c *client.Client, w world) error { return ok(c.Reboot(w.ctx, "node-1")) }},
+	{"reboot", "RRRR", func(c *client.Client, w world) error {
+		return ok(c.Reboot(w.ctx, api.RebootRequest{Nodes: "node-[1-2]"}))
+	}},
+	{"reboot", "RRRA", func(c *client.Client, w world) error { return ok(c.Reboot(w.ctx, api.RebootRequest{Nodes: "node-1"})) }},
+	{"console", "RRRA", func(c *client.Client, w world) error {
+		console, err := c.Console(w.ctx, "node-1")
+		if err == nil {
+			err = console.Close()
+		}
+		return err
+	}},
+	{"console-log", "RRRA", func(c *client.Client, w world) error { return ok(c.ConsoleLog(w.ctx, "node-1")) }},
 	{"survey", "RRRR", func(c *client.Client, w world) error { return ok(c.Survey(w.ctx, "node-1")) }},
 	{"adopt", "RRRR", func(c *client.Client, w world) error { return ok(c.Adopt(w.ctx, []api.Survey{{Node: "node-1"}})) }},
 	{"clean", "RRRR", func(c *client.Client, w world) error { return ok(c.Clean(w.ctx, "node-1")) }},

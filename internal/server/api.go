@@ -41,6 +41,8 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "POST /drain", "drain", forAdmins(s.drain))
 	route(r, "POST /resume", "resume", forAdmins(s.resume))
 	route(r, "GET /nodes/{node}/ssh", "ssh", s.tunnel)
+	route(r, "GET /nodes/{node}/console", "console", s.console)
+	route(r, "GET /nodes/{node}/console-log", "console-log", s.consoleLog)
 
 	route(r, "GET /images", "find-image", s.findImage)
 	route(r, "GET /images/{digest}/tar", "download-image", s.downloadImage)

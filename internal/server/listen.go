@@ -25,9 +25,8 @@ func (s *Server) listenToNodes(authority *pki.Authority, store *images.Store) er
 	servers := map[*site.Network]netip.AddrPort{}
 	s.Hub = hub.New(s.site, authority, store, servers)
 	for _, network := range s.site.Networks {
-		addr, err := ownAddress(network)
-		if err == nil {
-			servers[network] = netip.AddrPortFrom(addr, uint16(network.AgentPort))
+		addr, err := network.ServerAddr()
+		if servers[network] = netip.AddrPortFrom(addr, uint16(network.AgentPort)); err == nil && network.Through == nil {
 			err = s.listenOn(network, servers[network])
 		}
 		if err != nil {
@@ -43,8 +42,14 @@ func (s *Server) listenOn(network *site.Network, agents netip.AddrPort) error {
 		return err
 	}
 	s.serveHTTP(listener, s.Hub.Handler(), bulk.ConnContext)
+	var relayed []pxe.Relayed
+	for _, n := range s.site.Networks {
+		if n.Through == network {
+			relayed = append(relayed, pxe.Relayed{Subnet: n.Subnet, Gateway: n.Gateway, DNS: n.DNS, Proxy: n.Proxy})
+		}
+	}
 	boot, err := pxe.Listen(pxe.Config{
-		Interface: network.Interface, Addr: agents.Addr(), Subnet: network.Subnet, Gateway: network.Gateway, DNS: network.DNS,
+		Interface: network.Interface, Addr: agents.Addr(), Subnet: network.Subnet, Gateway: network.Gateway, DNS: network.DNS, Proxy: network.Proxy, Relayed: relayed,
 		HTTPPort: network.BootPort, Files: os.DirFS(s.site.KitDir), Booter: s.Hub.Booter(network), Log: s.log,
 	})
 	if err != nil {
@@ -52,24 +57,6 @@ func (s *Server) listenOn(network *site.Network, agents netip.AddrPort) error {
 	}
 	s.services = append(s.services, boot.Serve)
 	return nil
-}
-
-// ownAddress returns the server's address on a network.
-func ownAddress(network *site.Network) (netip.Addr, error) {
-	iface, err := net.InterfaceByName(network.Interface)
-	if err != nil {
-		return netip.Addr{}, fmt.Errorf("this machine has no interface %q; `ip link` lists them", network.Interface)
-	}
-	addrs, err := iface.Addrs()
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	for _, a := range addrs {
-		if p, err := netip.ParsePrefix(a.String()); err == nil && network.Subnet.Contains(p.Addr()) {
-			return p.Addr(), nil
-		}
-	}
-	return netip.Addr{}, fmt.Errorf("interface %s has no address in %s; give it one, or correct the subnet", iface.Name, network.Subnet)
 }
 
 func (s *Server) listenToUsers(authority *pki.Authority) error {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"strconv"
 
 	"golang.org/x/sync/errgroup"
 
@@ -137,7 +138,7 @@ func (s *Server) power(c *call, in *body[api.PowerRequest]) ([]api.Result, error
 	if err != nil {
 		return nil, err
 	}
-	if in.Body.Action == "status" {
+	if in.Body.Action == "status" || in.Body.Action == "draw" {
 		c.action = nil
 	}
 	return onEach(nodes, func(n *site.Node) api.Result {
@@ -148,6 +149,9 @@ func (s *Server) power(c *call, in *body[api.PowerRequest]) ([]api.Result, error
 		case "status":
 			power, err := s.manager.PowerState(c, n)
 			return result(n.Name, string(power), err)
+		case "draw":
+			watts, err := s.manager.Watts(c, n)
+			return result(n.Name, strconv.FormatFloat(watts, 'f', -1, 64), err)
 		case "cycle":
 			return result(n.Name, "on", s.manager.Power(n, action, rights[n].Holder))
 		default:
@@ -156,7 +160,7 @@ func (s *Server) power(c *call, in *body[api.PowerRequest]) ([]api.Result, error
 	}), nil
 }
 
-func (s *Server) reboot(c *call, in *body[api.NodeSet]) ([]api.Result, error) {
+func (s *Server) reboot(c *call, in *body[api.RebootRequest]) ([]api.Result, error) {
 	nodes, err := s.target(c, in.Body.Nodes, "")
 	if err != nil {
 		return nil, err
@@ -168,6 +172,9 @@ func (s *Server) reboot(c *call, in *body[api.NodeSet]) ([]api.Result, error) {
 	return onEach(nodes, func(n *site.Node) api.Result {
 		if rights[n].Err() != nil {
 			return api.Result{Node: n.Name, Error: "the reservation has ended"}
+		}
+		if in.Body.Rescue {
+			return result(n.Name, "in the rescue system; log in with `deployer ssh`", s.manager.Rescue(n, rights[n].Holder, in.Body.Keys))
 		}
 		kernel, err := s.manager.Reboot(n, rights[n].Holder)
 		return result(n.Name, "up with kernel "+kernel, err)

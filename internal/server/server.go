@@ -25,7 +25,6 @@ import (
 	"github.com/deployer-hpc/deployer/internal/reservation"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
-	"github.com/deployer-hpc/deployer/ipmi"
 )
 
 // Options configures a server.
@@ -97,7 +96,7 @@ func Open(o Options) (_ *Server, err error) {
 		o.Systems = remote.SSH{Key: sshKey}
 	}
 	if o.BMC == nil {
-		o.BMC = ipmiBMC
+		o.BMC = func(n *site.Node) deploy.BMC { return o.Site.BMCOf(n) }
 	}
 
 	if err := s.listenToNodes(authority, store); err != nil {
@@ -141,13 +140,6 @@ func (s *Server) close() error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func ipmiBMC(n *site.Node) deploy.BMC {
-	return ipmi.New(ipmi.Config{
-		Addr: n.BMC.Addr, Username: n.BMC.Username, Password: n.BMC.Password,
-		CipherSuite: n.BMC.CipherSuite, LegacyBoot: n.Firmware == "bios",
-	})
 }
 
 func (s *Server) statePath(name string) string { return filepath.Join(s.site.StateDir, name) }

@@ -17,34 +17,38 @@ import (
 // tunnel joins the caller to a node's sshd, so that clients need no route to the
 // nodes. The session stays encrypted end to end, and is cut when the reservation ends.
 func (s *Server) tunnel(c *call, in *struct {
-	Node string `path:"node"`
-	Key  string `query:"key" doc:"A public key to let in as root."`
+	ByNode
+	Key string `query:"key" doc:"A public key to let in as root."`
 }) (func(huma.Context), error) {
-	n, err := s.node(in.Node)
+	n, right, err := s.heldNode(c, in.Node)
 	if err != nil {
 		return nil, err
 	}
 	c.note(n.Name, "")
-	rights, err := s.reservations.Rights(c.user, n)
-	if err != nil {
-		return nil, err
-	}
-	sshd, hostKey, err := s.manager.DialSSH(c, n, deploy.Login{Holder: rights[n].Holder, Key: in.Key})
+	sshd, hostKey, err := s.manager.DialSSH(c, n, deploy.Login{Holder: right.Holder, Key: in.Key})
 	if err != nil {
 		return nil, err
 	}
 	return func(ctx huma.Context) {
 		defer sshd.Close()
-		defer context.AfterFunc(rights[n], func() { _ = sshd.Close() })()
-		_, w := humago.Unwrap(ctx)
-		caller, buffered, err := http.NewResponseController(w).Hijack()
+		defer context.AfterFunc(right, func() { _ = sshd.Close() })()
+		caller, buffered, err := upgrade(ctx, "ssh", api.HostKeyHeader+": "+hostKey+"\r\n")
 		if err != nil {
 			return
 		}
 		defer caller.Close()
-		_, _ = fmt.Fprintf(caller, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: ssh\r\n%s: %s\r\n\r\n", api.HostKeyHeader, hostKey)
 		splice(c, caller, buffered, sshd)
 	}, nil
+}
+
+// upgrade takes over a request's connection. headers are whole lines.
+func upgrade(ctx huma.Context, protocol, headers string) (net.Conn, io.Reader, error) {
+	_, w := humago.Unwrap(ctx)
+	caller, buffered, err := http.NewResponseController(w).Hijack()
+	if err == nil {
+		fmt.Fprintf(caller, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n%s\r\n", protocol, headers)
+	}
+	return caller, buffered, err
 }
 
 // splice copies both ways until either side, or ctx, ends.

@@ -27,6 +27,9 @@ type BMC struct {
 	Addr         netip.AddrPort
 	Username     string
 	PasswordFile string
+	Redfish      bool
+	CAFile       string // of Redfish; without one, its key is pinned
+	System       string // of Redfish
 	CipherSuite  int    // 0 to find out
 	Where        string // the position of password_file, as in "site.hcl:14"
 }
@@ -35,6 +38,9 @@ type BMC struct {
 // password needs no restart and none is held in the site.
 func (b BMC) Password() (string, error) {
 	password, err := readPassword(b.PasswordFile)
+	if len(password) > maxPasswordLength && !b.Redfish {
+		err = fmt.Errorf("%s holds more than the %d bytes that IPMI allows", b.PasswordFile, maxPasswordLength)
+	}
 	if err != nil {
 		return "", fmt.Errorf("BMC password: %w; check password_file at %s", err, b.Where)
 	}
@@ -51,8 +57,6 @@ func readPassword(path string) (string, error) {
 		return "", fmt.Errorf("%s is empty", path)
 	case strings.ContainsAny(password, "\n\x00"):
 		return "", fmt.Errorf("%s must hold only the password, on one line", path)
-	case len(password) > maxPasswordLength:
-		return "", fmt.Errorf("%s holds more than the %d bytes that IPMI allows", path, maxPasswordLength)
 	default:
 		return password, nil
 	}
@@ -77,12 +81,23 @@ type bmcBlock struct {
 	Port         *hcl.Attribute `hcl:"port"`
 	Username     *hcl.Attribute `hcl:"username"`
 	PasswordFile *hcl.Attribute `hcl:"password_file"`
+	Protocol     *hcl.Attribute `hcl:"protocol"`
+	CAFile       *hcl.Attribute `hcl:"ca_file"`
+	System       *hcl.Attribute `hcl:"system"`
 	CipherSuite  *hcl.Attribute `hcl:"cipher_suite"`
 }
 
 // decodeLogin returns all but the address. It adds the password file to checked.
 func (b *bmcBlock) decodeLogin(d *hclfile.Decoder, checked map[string]bool) BMC {
 	bmc := BMC{CipherSuite: intOr(d.Optional(b.CipherSuite), 0, maxCipherSuite, 0)}
+	bmc.Redfish = choice(d.Optional(b.Protocol), "ipmi", "redfish") == "redfish"
+	bmc.CAFile, _ = d.Optional(b.CAFile).Path()
+	bmc.System, _ = d.Optional(b.System).Text()
+	for _, attr := range []*hcl.Attribute{b.CAFile, b.System} {
+		if attr != nil && !bmc.Redfish {
+			d.Report(attr.Range, "Unsupported argument", attr.Name+` needs protocol = "redfish"`)
+		}
+	}
 	bmc.Username, _ = d.Required(b.Username, b.Range, `username = "admin"`).Text(checkUsername)
 
 	file := d.Required(b.PasswordFile, b.Range, `password_file = "/etc/deployer/bmc-password"`)
@@ -97,8 +112,12 @@ func (b *bmcBlock) decodeLogin(d *hclfile.Decoder, checked map[string]bool) BMC 
 	return bmc
 }
 
-func (b *bmcBlock) decodeAddresses(d *hclfile.Decoder, count int) ([]address, bool) {
-	port := uint16(intOr(d.Optional(b.Port), 1, 65535, defaultBMCPort))
+func (b *bmcBlock) decodeAddresses(d *hclfile.Decoder, count int, redfish bool) ([]address, bool) {
+	usual := defaultBMCPort
+	if redfish {
+		usual = 443
+	}
+	port := uint16(intOr(d.Optional(b.Port), 1, 65535, usual))
 	return decodeAddresses(d, b.Range, b.FirstIP, b.IPs, count, func(text string) (netip.AddrPort, error) {
 		return parseBMCAddress(strings.TrimSpace(text), port)
 	})

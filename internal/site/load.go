@@ -21,9 +21,10 @@ const (
 )
 
 const (
-	defaultAttempts = 3
-	defaultQuota    = 100 << 30
-	maxSocketPath   = 107 // sun_path in unix(7), less its NUL
+	defaultPowerOnRate = 20
+	defaultAttempts    = 3
+	defaultQuota       = 100 << 30
+	maxSocketPath      = 107 // sun_path in unix(7), less its NUL
 )
 
 type fileBody struct {
@@ -34,6 +35,7 @@ type fileBody struct {
 	Admins       *hcl.Attribute            `hcl:"admins"`
 	Attempts     *hcl.Attribute            `hcl:"attempts"`
 	Quota        *hcl.Attribute            `hcl:"quota"`
+	PowerOnRate  *hcl.Attribute            `hcl:"power_on_rate"`
 	NTP          *hcl.Attribute            `hcl:"ntp"`
 	Mounts       []environments.MountBlock `hcl:"mount,block"`
 	Secrets      []secretBlock             `hcl:"secret,block"`
@@ -113,6 +115,7 @@ func (b *fileBody) decodeServer(d *hclfile.Decoder, s *Site) {
 	s.AdminGroup, _ = d.Optional(b.AdminGroup).Text(checkAccount)
 	s.Admins = d.Optional(b.Admins).Texts(checkAccount)
 	s.Attempts = intOr(d.Optional(b.Attempts), 1, 100, defaultAttempts)
+	s.PowerOnRate = intOr(d.Optional(b.PowerOnRate), 1, 100_000, defaultPowerOnRate)
 	s.Quota = defaultQuota
 	if quota, ok := hclfile.Parsed(d.Optional(b.Quota), usertext.Size); ok {
 		s.Quota = quota

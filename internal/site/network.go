@@ -3,8 +3,10 @@ package site
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -29,8 +31,10 @@ const (
 type Network struct {
 	Name       string
 	Kind       string
-	VLAN       int    // its tag, or 0
-	Interface  string // the server's
+	VLAN       int      // its tag, or 0
+	Interface  string   // the server's
+	Through    *Network // if the server is not on it: the one on which its relay's requests arrive
+	Proxy      bool     // another DHCP server gives firmware its addresses
 	Subnet     netip.Prefix
 	Gateway    netip.Addr // invalid if there is none
 	DNS        []netip.Addr
@@ -47,6 +51,8 @@ type networkBlock struct {
 	Kind      *hcl.Attribute `hcl:"kind"`
 	VLAN      *hcl.Attribute `hcl:"vlan"`
 	Interface *hcl.Attribute `hcl:"interface"`
+	Through   *hcl.Attribute `hcl:"through"`
+	DHCP      *hcl.Attribute `hcl:"dhcp"`
 	Subnet    *hcl.Attribute `hcl:"subnet"`
 	Gateway   *hcl.Attribute `hcl:"gateway"`
 	DNS       *hcl.Attribute `hcl:"dns"`
@@ -80,6 +86,11 @@ func decodeNetworks(d *hclfile.Decoder, blocks []networkBlock) []*Network {
 		}
 		networks = append(networks, n)
 	}
+	for i, b := range blocks {
+		if b.Through != nil && networks[i].Kind == Provision {
+			b.decodeThrough(d, networks[i], networks)
+		}
+	}
 	return networks
 }
 
@@ -90,6 +101,7 @@ func (b networkBlock) decode(d *hclfile.Decoder) *Network {
 	n := &Network{
 		Name:       b.Name,
 		ServerOnly: choice(d.Optional(b.Chunks), "nodes", "server") == "server",
+		Proxy:      choice(d.Optional(b.DHCP), "own", "proxy") == "proxy",
 		MTU:        intOr(d.Optional(b.MTU), 576, 65535, defaultMTU),
 		BootPort:   intOr(d.Optional(b.BootPort), 1, 65535, defaultBootPort),
 		AgentPort:  intOr(d.Optional(b.AgentPort), 1, 65535, defaultAgentPort),
@@ -124,14 +136,52 @@ func (b networkBlock) decodeKind(d *hclfile.Decoder, n *Network) {
 		n.MTU = 2044 // datagrams on a fabric of 2 KiB
 	}
 	if n.Kind == Provision {
-		n.Interface, _ = d.Required(b.Interface, b.Range, `interface = "eno1"`).Text(checkInterface)
+		if b.Through == nil {
+			n.Interface, _ = d.Required(b.Interface, b.Range, `interface = "eno1"`).Text(checkInterface)
+		}
 		return
 	}
-	for _, attr := range []*hcl.Attribute{b.Interface, b.Gateway, b.DNS, b.Domain, b.Chunks, b.BootPort, b.AgentPort} {
+	for _, attr := range []*hcl.Attribute{b.Interface, b.Through, b.DHCP, b.Gateway, b.DNS, b.Domain, b.Chunks, b.BootPort, b.AgentPort} {
 		if attr != nil {
 			d.Report(attr.Range, "Unsupported argument", attr.Name+" belongs to a network on which nodes boot; remove it")
 		}
 	}
+}
+
+func (b networkBlock) decodeThrough(d *hclfile.Decoder, n *Network, all []*Network) {
+	through := d.Optional(b.Through)
+	name, _ := through.Text()
+	switch i := slices.IndexFunc(all, func(other *Network) bool { return other.Name == name && other.Interface != "" }); {
+	case i < 0:
+		through.Check(fmt.Errorf("%q is no network that has an interface; name the one that the server is on", name))
+	case b.Gateway == nil:
+		through.Check(errors.New("a relayed network needs a gateway, by which its nodes reach the server"))
+	case b.Interface != nil || b.BootPort != nil || b.AgentPort != nil:
+		through.Check(fmt.Errorf("the interface and the ports are those of %q; remove them here", name))
+	default:
+		n.Through, n.BootPort, n.AgentPort = all[i], all[i].BootPort, all[i].AgentPort
+	}
+}
+
+// ServerAddr returns this machine's address for the network's nodes.
+func (n *Network) ServerAddr() (netip.Addr, error) {
+	if n.Through != nil {
+		return n.Through.ServerAddr()
+	}
+	iface, err := net.InterfaceByName(n.Interface)
+	if err != nil {
+		return netip.Addr{}, fmt.Errorf("this machine has no interface %q; `ip link` lists them", n.Interface)
+	}
+	addrs, err := iface.Addrs()
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	for _, a := range addrs {
+		if p, err := netip.ParsePrefix(a.String()); err == nil && n.Subnet.Contains(p.Addr()) {
+			return p.Addr(), nil
+		}
+	}
+	return netip.Addr{}, fmt.Errorf("interface %s has no address in %s; give it one, or correct the subnet", iface.Name, n.Subnet)
 }
 
 // checkHost reports whether a machine on the network may have the address.

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -35,8 +36,9 @@ type Node struct {
 	Interfaces []Interface          // on its other networks
 	Properties map[string]cty.Value // strings, numbers and bools
 	Firmware   string               // "bios", "uefi", or empty if unknown
-	Console    string               // the kernel's console= value
-	RootSize   int64                // in bytes; 0 for the default
+	SecureBoot bool
+	Console    string // the kernel's console= value
+	RootSize   int64  // in bytes; 0 for the default
 	Disks      []DiskRule
 	BMC        BMC
 	Scheduler  *Scheduler // nil if users reserve it themselves
@@ -50,6 +52,7 @@ type nodesBlock struct {
 	IPs        *hcl.Attribute   `hcl:"ips"`
 	Properties *hcl.Attribute   `hcl:"properties"`
 	Firmware   *hcl.Attribute   `hcl:"firmware"`
+	SecureBoot *hcl.Attribute   `hcl:"secure_boot"`
 	Console    *hcl.Attribute   `hcl:"console"`
 	RootSize   *hcl.Attribute   `hcl:"root_size"`
 	Bond       *hcl.Attribute   `hcl:"bond"`
@@ -81,7 +84,7 @@ func (b nodesBlock) decode(d *hclfile.Decoder, inv *inventory) {
 		return
 	}
 	common.BMC = b.BMC.decodeLogin(d, inv.passwordFiles)
-	bmcs, bmcsOK := b.BMC.decodeAddresses(d, len(names))
+	bmcs, bmcsOK := b.BMC.decodeAddresses(d, len(names), common.BMC.Redfish)
 	if !macsOK || !ipsOK || !bmcsOK {
 		return
 	}
@@ -124,6 +127,13 @@ func expandNames(set string) ([]string, error) {
 func (b nodesBlock) decodeCommon(d *hclfile.Decoder) Node {
 	n := Node{Properties: decodeProperties(d.Optional(b.Properties)), Console: defaultConsole}
 	n.Firmware, _ = d.Optional(b.Firmware).Text(checkFirmware)
+	secure := d.Optional(b.SecureBoot)
+	if on := secure.Bool(); on != nil {
+		n.SecureBoot = *on
+	}
+	if n.SecureBoot && n.Firmware == "bios" {
+		secure.Check(errors.New(`a BIOS has no Secure Boot; set firmware = "uefi"`))
+	}
 	n.Bond = decodeBond(d.Optional(b.Bond))
 	n.RootSize, _ = hclfile.Parsed(d.Optional(b.RootSize), parseRootSize)
 	if console, ok := d.Optional(b.Console).Text(checkConsole); ok {

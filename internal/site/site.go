@@ -26,6 +26,7 @@ type Site struct {
 	Secrets      []Secret
 	Timeouts     Timeouts
 	Attempts     int
+	PowerOnRate  int   // nodes a second
 	Quota        int64 // of each user's images; 0 for none
 	Reservations Reservations
 	Cleaning     Cleaning

@@ -72,7 +72,7 @@ func TestDefaults(t *testing.T) {
 	s := mustLoad(t, smallSite)
 	want := &Site{
 		Path: s.Path, StateDir: "/var/lib/deployer", Socket: "/run/deployer/deployer.sock", KitDir: "/var/lib/deployer/kit",
-		Attempts: 3, Quota: 100 << 30, Cleaning: Cleaning{Then: ThenStandby, Hold: time.Hour}, Schedulers: map[string]*Scheduler{},
+		Attempts: 3, Quota: 100 << 30, PowerOnRate: 20, Cleaning: Cleaning{Then: ThenStandby, Hold: time.Hour}, Schedulers: map[string]*Scheduler{},
 		Reservations: Reservations{MaxLength: 7 * 24 * time.Hour, MaxAdvance: 90 * 24 * time.Hour, Warning: 5 * time.Minute},
 		Timeouts: Timeouts{
 			Power: 2 * time.Minute, Firmware: 10 * time.Minute, Agent: 5 * time.Minute,

@@ -34,6 +34,7 @@ type Node struct {
 	// Deployment is the one whose system is on the disk, and HostKey is that system's.
 	Deployment int64
 	HostKey    string
+	RescueKey  string // the host key of the rescue system, while that runs
 
 	Image     string // the digest of the last one that its disk was given
 	Holder    Holder
@@ -64,12 +65,12 @@ func (n Node) OwesSnapshot() bool {
 	return n.Snapshot != nil && n.Snapshot.Holder == n.Holder && n.Holder.Private() && n.HostKey != ""
 }
 
-const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time, image, secrets, snapshot"
+const nodeColumns = "name, hardware, adopted, writable, quarantine, boot, deployment, host_key, no_kexec, problem, drained, holder, cleaning, clean_time, image, secrets, snapshot, rescue_key"
 
 func (n *Node) columns() []any {
 	return []any{&n.Name, jsonColumn(&n.Hardware), jsonColumn(&n.Adopted), jsonColumn(&n.Writable), &n.Quarantine, &n.Boot,
 		&n.Deployment, &n.HostKey, jsonColumn(&n.NoKexec), &n.Problem, &n.Drained, &n.Holder, &n.Cleaning, &n.CleanTime, &n.Image, &n.Secrets,
-		jsonColumn(&n.Snapshot)}
+		jsonColumn(&n.Snapshot), &n.RescueKey}
 }
 
 // Nodes returns every node that has a record, by name.

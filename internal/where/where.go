@@ -2,6 +2,7 @@
 package where
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,6 +31,18 @@ func Of(n *site.Node, hw *agentapi.Hardware) Properties {
 		p["cpu_model"] = cty.StringVal(hw.CPUModel)
 		p["cores"] = cty.NumberIntVal(int64(hw.Cores))
 		p["memory_gb"] = cty.NumberIntVal(installed(hw.Memory) >> 30)
+		p["arch"] = cty.StringVal(string(hw.Arch))
+		p["gpu"] = cty.StringVal(cmp.Or(strings.Join(slices.Compact(slices.Sorted(slices.Values(hw.GPUs))), " "), "none"))
+		var storage int64
+		for _, d := range hw.Disks {
+			storage += d.Size
+		}
+		for name, count := range map[string]int{"gpus": len(hw.GPUs), "infiniband": hw.InfiniBand, "interfaces": len(hw.MACs), "disks": len(hw.Disks), "disk_gb": int(storage / 1e9)} {
+			p[name] = cty.NumberIntVal(int64(count))
+		}
+		if hw.Switch != "" {
+			p["switch"], p["switch_port"] = cty.StringVal(hw.Switch), cty.StringVal(hw.Port)
+		}
 	}
 	maps.Copy(p, n.Properties)
 	return p

@@ -27,6 +27,7 @@ type Config struct {
 	FirmwareDelay time.Duration
 	// ServerOnly keeps the nodes from feeding each other, which gains nothing where they share the server's cores.
 	ServerOnly bool
+	OtherDHCP  OtherDHCP // needs dnsmasq
 	// Detach lets the lab outlive the caller. Otherwise it dies with it, even on kill -9.
 	Detach    bool
 	Admins    []string
@@ -42,7 +43,12 @@ type Node struct {
 	Disks     []Disk   // default one
 	NIC       string   // a QEMU device; default virtio-net-pci
 	// MoreNICs are further ports on the same switch, with the addresses that MAC gives.
-	MoreNICs int
+	MoreNICs      int
+	BootsFromLast bool // the other ports come before the one that boots
+	// With UEFI: whether it boots by HTTP, and whether it runs only what Microsoft's keys vouch for.
+	HTTPBoot, SecureBoot bool
+	Redfish              bool // the site switches it through that
+	DeadClock            bool // it starts in 1970
 	// Dead makes a machine that never starts, though its BMC reports it on.
 	Dead bool
 	// WrongPassword puts a wrong BMC password in the site file.
@@ -77,6 +83,7 @@ const (
 	Virtio Bus = "virtio"
 	SATA   Bus = "sata"
 	NVMe   Bus = "nvme"
+	SCSI   Bus = "scsi"
 )
 
 // DefaultNodes returns node-1 to node-n: the first half BIOS, the rest UEFI.
@@ -104,7 +111,12 @@ const (
 // ServerAddr is the server's address on that network.
 var ServerAddr = netip.MustParsePrefix("192.0.2.1/24")
 
-func nodeAddr(i int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(firstHost + i)}) }
+func (c Config) nodeAddr(i int) netip.Addr {
+	if c.OtherDHCP == Relay {
+		return netip.AddrFrom4([4]byte{198, 51, 100, byte(firstHost + i)})
+	}
+	return netip.AddrFrom4([4]byte{192, 0, 2, byte(firstHost + i)})
+}
 
 // MAC returns the address of a node's port, both counted from 0.
 func MAC(node, port int) net.HardwareAddr {
@@ -196,8 +208,8 @@ func (n *Node) resolve(index int) error {
 
 func (d Disk) check() error {
 	switch {
-	case d.Bus != Virtio && d.Bus != SATA && d.Bus != NVMe:
-		return fmt.Errorf("the bus is %q, %q or %q, not %q", Virtio, SATA, NVMe, d.Bus)
+	case d.Bus != Virtio && d.Bus != SATA && d.Bus != NVMe && d.Bus != SCSI:
+		return fmt.Errorf("the bus is %q, %q, %q or %q, not %q", Virtio, SATA, NVMe, SCSI, d.Bus)
 	case d.SectorSize != 512 && (d.SectorSize != 4096 || d.Bus == SATA):
 		return fmt.Errorf("sectors have 512 bytes, or 4096 on virtio and NVMe, not %d on %s", d.SectorSize, d.Bus)
 	case d.Size < 0 || d.Size%int64(d.SectorSize) != 0:

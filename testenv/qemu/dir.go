@@ -107,7 +107,7 @@ func (d dir) populateNode(cfg Config, index int) error {
 		}
 	}
 	if n.Firmware == UEFI {
-		if err := writeNVRAM(d.node(n.Name)); err != nil {
+		if err := writeNVRAM(d.node(n.Name), n); err != nil {
 			return err
 		}
 	}

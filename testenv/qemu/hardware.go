@@ -12,14 +12,20 @@ const (
 	defaultNIC  = "virtio-net-pci"
 	sataPorts   = 6 // of q35's controller
 
-	ovmfCode  = "/usr/share/OVMF/OVMF_CODE_4M.fd"
-	ovmfVars  = "/usr/share/OVMF/OVMF_VARS_4M.fd"
 	nvramFile = "nvram.fd"
 )
 
+// ovmf returns the path of the firmware's CODE or its VARS.
+func ovmf(part string, n Node) string {
+	if n.SecureBoot {
+		return "/usr/share/OVMF/OVMF_" + part + "_4M.ms.fd"
+	}
+	return "/usr/share/OVMF/OVMF_" + part + "_4M.fd"
+}
+
 // writeNVRAM gives a UEFI node variables of its own, which last across boots.
-func writeNVRAM(nodeDir string) error {
-	vars, err := os.ReadFile(ovmfVars)
+func writeNVRAM(nodeDir string, n Node) error {
+	vars, err := os.ReadFile(ovmf("VARS", n))
 	if err != nil {
 		return fmt.Errorf("%w; install the package ovmf", err)
 	}
@@ -47,9 +53,21 @@ func hardware(n Node, index int, bootNet bool) []string {
 			nic += ",romfile="
 		}
 		args = append(args,
-			"-drive", "if=pflash,format=raw,readonly=on,file="+ovmfCode,
+			"-drive", "if=pflash,format=raw,readonly=on,file="+ovmf("CODE", n),
 			"-drive", "if=pflash,format=raw,cache=unsafe,file="+nvramFile,
 			"-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n")
+	}
+	if n.HTTPBoot {
+		args = append(args, "-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n")
+	}
+	if n.SecureBoot {
+		args = append(args, "-machine", "smm=on", "-global", "driver=cfi.pflash01,property=secure,value=on")
+	}
+	if n.DeadClock {
+		args = append(args, "-rtc", "base=1970-01-02")
+	}
+	if n.BootsFromLast {
+		nic += ",addr=0x10"
 	}
 	args = append(args, "-netdev", "tap,id=net,script=no,downscript=no,ifname="+tapName(index, 0), "-device", nic)
 	for port := 1; port <= n.MoreNICs; port++ {
@@ -63,6 +81,8 @@ func hardware(n Node, index int, bootNet bool) []string {
 		switch d.Bus {
 		case NVMe:
 			device = "nvme"
+		case SCSI:
+			args, device = append(args, "-device", fmt.Sprint("virtio-scsi-pci,id=scsi", i)), fmt.Sprintf("scsi-hd,bus=scsi%d.0", i)
 		case SATA:
 			device = fmt.Sprintf("ide-hd,bus=ide.%d", ports)
 			ports++

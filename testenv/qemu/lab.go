@@ -69,7 +69,7 @@ func (l *Lab) DiskPath(node string, i int) string {
 }
 
 // Addr returns a node's address, which only Command can reach.
-func (l *Lab) Addr(node string) netip.Addr { return nodeAddr(l.mustIndex(node)) }
+func (l *Lab) Addr(node string) netip.Addr { return l.cfg.nodeAddr(l.mustIndex(node)) }
 
 func (l *Lab) mustIndex(node string) int {
 	i := l.cfg.index(node)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"os/exec"
 	"sync"
 	"sync/atomic"
@@ -99,11 +100,16 @@ func (m *machine) boot(ctx context.Context, args []string) (reboot bool, err err
 		return false, err
 	}
 	defer func() { _ = console.Close() }()
+	guest, done, err := m.serial.plugIn(console)
+	if err != nil {
+		return false, err
+	}
+	defer done()
 	// Paused until the monitor listens, so that no event is missed.
 	args = append(args, "-no-reboot", "-S", "-qmp", "stdio",
-		"-chardev", "file,id=console,append=on,path=/dev/stderr", "-serial", "chardev:console")
+		"-chardev", "socket,id=console,fd=3", "-serial", "chardev:console")
 	cmd := exec.CommandContext(ctx, qemuProgram, args...)
-	cmd.Dir, cmd.Stderr = m.dir.node(m.node.Name), io.MultiWriter(console, m.serial)
+	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = m.dir.node(m.node.Name), console, []*os.File{guest}
 	commands, err := cmd.StdinPipe()
 	if err != nil {
 		return false, err

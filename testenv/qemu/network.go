@@ -8,7 +8,7 @@ import (
 )
 
 // makeNetwork makes the bridge and a tap for each port, in the current namespace.
-func makeNetwork(nodes []Node) error {
+func makeNetwork(cfg Config) error {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name, attrs.MTU = bridgeName, mtu
 	// Left to itself, a bridge changes its address as ports come and go.
@@ -17,9 +17,17 @@ func makeNetwork(nodes []Node) error {
 	if err := netlink.LinkAdd(bridge); err != nil {
 		return fmt.Errorf("bridge: %w", err)
 	}
-	for i, n := range nodes {
+	far := &netlink.Bridge{Name: farBridge, Flags: net.FlagUp, TxQLen: -1}
+	if err := netlink.LinkAdd(far); err != nil {
+		return fmt.Errorf("bridge: %w", err)
+	}
+	nodesOn := bridge
+	if cfg.OtherDHCP == Relay {
+		nodesOn = far
+	}
+	for i, n := range cfg.Nodes {
 		for port := range 1 + n.MoreNICs {
-			if err := addTap(bridge, tapName(i, port)); err != nil {
+			if err := addTap(nodesOn, tapName(i, port)); err != nil {
 				return fmt.Errorf("%s: %w; check that /dev/net/tun works", tapName(i, port), err)
 			}
 		}
@@ -31,7 +39,10 @@ func makeNetwork(nodes []Node) error {
 	if err := netlink.AddrAdd(bridge, addr); err != nil {
 		return err
 	}
-	return netlink.LinkSetUp(bridge)
+	if err := netlink.LinkSetUp(bridge); err != nil || cfg.OtherDHCP == "" {
+		return err
+	}
+	return startRouter(cfg.OtherDHCP)
 }
 
 func addTap(bridge netlink.Link, name string) error {

@@ -23,14 +23,27 @@ func siteFile(cfg Config) []byte {
 		fmt.Fprintf(&b, "admins = [%s]\n", strings.Join(admins, ", "))
 	}
 	fmt.Fprintf(&b, "\nnetwork \"provision\" {\ninterface = %s\nsubnet = %s\n", quote(bridgeName), quote(subnet))
+	switch cfg.OtherDHCP {
+	case Leases:
+		b.WriteString("dhcp = \"proxy\"\n")
+	case Relay:
+		fmt.Fprintf(&b, "}\n\nnetwork \"far\" {\nthrough = \"provision\"\nsubnet = %s\ngateway = %s\n", quote(farSubnet), quote(farGateway))
+	}
 	if cfg.ServerOnly {
 		b.WriteString("chunks_from = \"server\"\n")
 	}
 	b.WriteString("}\n")
 	for i, n := range cfg.Nodes {
 		fmt.Fprintf(&b, "\nnodes %s {\nmacs = [%s]\nfirst_ip = %s\nfirmware = %s\n",
-			quote(n.Name), quote(nodeMAC(i).String()), quote(nodeAddr(i).String()), quote(string(n.Firmware)))
-		fmt.Fprintf(&b, "bmc {\nfirst_ip = %s\nusername = %s\npassword_file = %s\n}\n",
+			quote(n.Name), quote(nodeMAC(i).String()), quote(cfg.nodeAddr(i).String()), quote(string(n.Firmware)))
+		if n.SecureBoot {
+			b.WriteString("secure_boot = true\n")
+		}
+		b.WriteString("bmc {\n")
+		if n.Redfish {
+			b.WriteString("protocol = \"redfish\"\n")
+		}
+		fmt.Fprintf(&b, "first_ip = %s\nusername = %s\npassword_file = %s\n}\n",
 			quote(bmcAddr(i).Addr().String()), quote(bmcUser), quote(d.password(n.Name)))
 		fmt.Fprintf(&b, "%s}\n", asLines(n.Site))
 	}

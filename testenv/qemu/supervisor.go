@@ -36,7 +36,7 @@ func supervise(d dir) error {
 	if err != nil {
 		return err
 	}
-	if err := makeNetwork(cfg.Nodes); err != nil {
+	if err := makeNetwork(cfg); err != nil {
 		return fmt.Errorf("making the lab's network: %w", err)
 	}
 	listener, err := net.Listen("unix", d.controlSocket())
@@ -56,6 +56,11 @@ func supervise(d dir) error {
 			return err
 		}
 		s.machines[n.Name] = &machine{node: n, index: i, dir: d, delay: cfg.FirmwareDelay, accel: accel, serial: serial}
+		if n.Redfish {
+			if err := startRedfish(s.machines[n.Name]); err != nil {
+				return err
+			}
+		}
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- answer(listener, s.handle) }()

@@ -17,6 +17,8 @@ import (
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/bootkit"
 	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
+	"github.com/deployer-hpc/deployer/internal/lldp"
+	"github.com/deployer-hpc/deployer/internal/pki"
 )
 
 // writeKit makes a boot kit, and its initrd as a node would have it unpacked. Nothing boots it, so only sizes matter.
@@ -50,6 +52,13 @@ type machine struct {
 func (m machine) Disks(context.Context) ([]string, error) { return m.disks(), nil }
 func (machine) SetClock(time.Time) error                  { return nil }
 func (machine) Load(_, _ *os.File, _ []string) error      { return nil }
+
+func (machine) Neighbour() lldp.Neighbour { return lldp.Neighbour{} }
+
+func (machine) Rescue([]string) (string, error) {
+	key, _, err := pki.NewKey()
+	return pki.AuthorizedKey(key), err
+}
 
 func (m machine) Start() error {
 	m.kexec()

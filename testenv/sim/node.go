@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/deployer-hpc/deployer/ipmi"
 	"github.com/deployer-hpc/deployer/pxe"
@@ -27,6 +29,8 @@ type Faults struct {
 
 // Node is a simulated machine.
 type Node struct {
+	panicked atomic.Bool // and its console has not shown that yet
+
 	site *Site
 	name string
 	addr netip.Addr
@@ -176,12 +180,27 @@ func (b bmc) On(ctx context.Context) error {
 	return b.Cycle(ctx)
 }
 
-func (b bmc) Console(ctx context.Context, out io.Writer) error {
-	if b.node.broken().Panics {
-		_, _ = io.WriteString(out, "\x1b[0m[ 1.0] no disk\r\n[ 1.1] Kernel panic - not syncing: VFS\r\n[ 1.2] Call Trace:\r\n")
+func (b bmc) Watts(context.Context) (float64, error) {
+	if b.node.On() {
+		return 180.5, nil
 	}
-	<-ctx.Done()
-	return ctx.Err()
+	return 9, nil
+}
+
+// Console echoes, and shows a panic once the node has had one.
+func (b bmc) Console(ctx context.Context, keys <-chan []byte, out io.Writer) error {
+	for tick := time.Tick(50 * time.Millisecond); ; {
+		select {
+		case typed := <-keys:
+			_, _ = out.Write(typed)
+		case <-tick:
+			if b.node.panicked.Swap(false) {
+				_, _ = io.WriteString(out, "\x1b[0m[ 1.0] no disk\r\n[ 1.1] Kernel panic - not syncing: VFS\r\n[ 1.2] Call Trace:\r\n")
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 func (b bmc) Cycle(ctx context.Context) error { return b.Boot(ctx, ipmi.Disk) }

@@ -39,6 +39,7 @@ func (n *Node) Mounted(use func(dir string) error) error {
 // startSystem pretends to boot the disk, by reading the files that the server will ask for.
 func (n *Node) startSystem() {
 	files := map[string]string{deploy.BootIDFile: rand.Text(), deploy.ReleaseFile: "simulated"}
+	n.panicked.Store(n.broken().Panics)
 	if n.broken().SystemHangs || n.broken().Panics || n.Mounted(func(dir string) error {
 		for _, name := range []string{system.DeploymentFile, system.HostsFile, hostKeyFile, system.AuthorizedKeysFile} {
 			data, err := os.ReadFile(filepath.Join(dir, name))

@@ -19,9 +19,10 @@ import (
 
 // Files that every initrd has.
 const (
-	Agent  = "init"
-	Kernel = "kernel"
-	sums   = "sums" // of all the others, as sha256sum prints them
+	Agent   = "init"
+	Kernel  = "kernel"
+	BusyBox = "bin/busybox"
+	sums    = "sums" // of all the others, as sha256sum prints them
 )
 
 // Files holds an initrd's files by their relative paths.
@@ -39,7 +40,7 @@ func (f Files) Seal() (id string) {
 }
 
 func mode(name string) uint64 {
-	if name == Agent {
+	if name == Agent || path.Dir(name) == "bin" || path.Dir(name) == "sbin" {
 		return 0o755
 	}
 	return 0o644
