@@ -49,15 +49,16 @@ func (l *lanplus) BootDeviceSet(ctx context.Context, dev string, persist, efi bo
 // watts follows DCMI 1.5, section 6.6.1.
 func (l *lanplus) watts(ctx context.Context) (float64, error) {
 	reading, err := l.client.GetDCMIPowerReading(ctx)
-	if refusal, ok := errors.AsType[*types.ResponseError](err); ok && refusal.CompletionCode() == codeUnknown || err == nil && !reading.PowerMeasurementActive {
-		return 0, l.cfg.failf(ErrUnsupported, "has no power meter, or DCMI's readings are off")
-	} else if err != nil {
-		return 0, l.failed("report the power draw", err)
+	if err != nil {
+		if err = l.failed("report the power draw", err); !errors.Is(err, errBusy) && !errors.Is(err, ErrNoAnswer) {
+			err = &failure{err.Error() + "; it may have no power meter", ErrUnsupported} // BMCs have various codes for that
+		}
+		return 0, err
+	} else if !reading.PowerMeasurementActive {
+		return 0, l.cfg.failf(ErrUnsupported, "has its power meter off; turn on DCMI's readings")
 	}
 	return float64(reading.CurrentPower), nil
 }
-
-const codeUnknown = 0xc1 // the command
 
 func bootSelector(dev Device) (types.BootDeviceSelector, bool) {
 	switch dev {

@@ -55,7 +55,7 @@ func program(t *testing.T, machine elf.Machine, segment elf.ProgType) string {
 }
 
 func TestInstall(t *testing.T) {
-	base := mapFS(map[string]string{Kernel: "k", initrdDir + "/lib/a/odd": "odd", initrdDir + "/lib/b": "", BIOSiPXE: "b", UEFIiPXE: "u", Versions: "v"})
+	base := mapFS(map[string]string{Kernel: "k", initrdDir + "/lib/a/odd": "odd", initrdDir + "/lib/b": "", BIOSiPXE: "b", UEFIiPXE: "u", Shim: "s", NetGRUB: "g", Versions: "v"})
 	dir := t.TempDir()
 	wantError(t, Check(dir), "run `deployer kit build`")
 	must(t, install(dir, base, []byte("agent")))
