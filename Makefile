@@ -15,7 +15,7 @@ GO_TEST := go test $(if $(SUDO),-exec "$(AS_ROOT)")
 RUN_PACKAGES  := ca-certificates curl debian-archive-keyring mmdebstrap openssh-client uidmap
 LAB_PACKAGES  := iproute2 ipxe-qemu openipmi ovmf qemu-system-x86 seabios
 TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool ipxe libcap2-bin mtools redfishtool rpm xz-utils zstd
-VM_PACKAGES   := createrepo-c dnsmasq-base rsync
+VM_PACKAGES   := createrepo-c dnsmasq-base qemu-efi-aarch64 qemu-system-arm qemu-user-static rsync
 BENCH_PACKAGES := mbuffer socat udpcast
 SCHEDULER_PACKAGES := slurmctld slurmd slurm-client munge oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node \
 	libjson-perl postgresql openssh-server gridengine-master gridengine-exec gridengine-client
@@ -28,14 +28,17 @@ if [ -n "$$missing" ]; then \
 fi >&2
 endef
 
-.PHONY: build install demo test test-vm test-matrix test-centos test-mvapich test-schedulers bench lint clean go run-deps lab-deps test-deps bench-deps scheduler-deps
+.PHONY: build build-arm64 install demo test test-vm test-matrix test-centos test-mvapich test-schedulers bench lint clean go run-deps lab-deps test-deps bench-deps scheduler-deps
 
 build: go
 	go build -o bin/ ./cmd/...
 
+build-arm64: go
+	GOARCH=arm64 go build -o bin/deployer-agent-arm64 ./cmd/deployer-agent
+
 PREFIX ?= /usr/local
 install: build
-	$(SUDO) install -Dt $(DESTDIR)$(PREFIX)/bin bin/deployer bin/deployer-agent
+	$(SUDO) install -Dt $(DESTDIR)$(PREFIX)/bin bin/deployer bin/deployer-agent*
 
 demo: lab-deps build
 	$(SUDO) bin/deployer lab down

@@ -6,9 +6,11 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -89,4 +91,25 @@ func TestMatrixSecureBoot(t *testing.T) {
 	s.write("cut.hcl", "environment \"cut\" {\n image {\n from = \"debian-min\"\n run = [\"truncate -s -2000 /boot/vmlinuz-*\"]\n }\n}")
 	s.contains(s.deployer(2, "deploy", "-e", "cut.hcl", "-n", "node-1").stderr, "is not signed")
 	s.ssh("node-1", "true")
+}
+
+// TestMatrixArm builds an image under emulation, which it sets up in a user namespace and not for the whole machine.
+func TestMatrixArm(t *testing.T) {
+	agent := exec.Command("go", "build", "-o", tool("deployer-agent-arm64"), "../cmd/deployer-agent")
+	agent.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
+	for _, cmd := range []*exec.Cmd{agent, exec.Command(tool("deployer"), "kit", "build", "--dir", tool("kit"), "--arch", "aarch64")} {
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+	}
+	s := matrixSite(t, qemu.Config{Nodes: []qemu.Node{{Name: "node-1", Firmware: qemu.UEFI, Arm: true}}})
+	s.write("arm.hcl", "environment \"arm\" {\n image {\n debian = \"trixie\"\n arch = \"aarch64\"\n }\n}")
+	build := s.command("sh", "-ec", `cd /proc/sys/fs; mount -t binfmt_misc none binfmt_misc; cat /usr/lib/binfmt.d/qemu-aarch64.conf >binfmt_misc/register
+		cd "$1"; "$0" env build arm.hcl`, tool("deployer"), s.work)
+	everyone := []syscall.SysProcIDMap{{Size: 1<<32 - 1}}
+	build.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS, UidMappings: everyone, GidMappings: everyone, GidMappingsEnableSetgroups: true}
+	s.expect(0, build)
+	s.deployer(0, "deploy", "-e", "arm", "-n", "node-1")
+	s.deployer(0, "reboot", "-n", "node-1")
+	s.contains(s.ssh("node-1", "uname -m; cat /proc/cmdline"), "aarch64\nBOOT_IMAGE=/boot/vmlinuz-")
 }

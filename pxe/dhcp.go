@@ -34,6 +34,10 @@ func (s *Server) serveDHCP(ctx context.Context, socket net.PacketConn) error {
 			return
 		}
 		m, ok := s.cfg.Booter.Machine(req.ClientHWAddr)
+		if firmware, arm, err := firmwareOf(req); !ok && err == nil && bootClass(req) != "" && len(req.ClientHWAddr) == 6 {
+			s.cfg.Booter.Knock(req.ClientHWAddr, firmware, arm)
+			m, ok = s.cfg.Booter.Machine(req.ClientHWAddr)
+		}
 		if !ok {
 			s.cfg.Log.Debug("DHCP from an unknown machine", "mac", req.ClientHWAddr.String())
 			return

@@ -87,12 +87,12 @@ func (s *Server) serveFile(w http.ResponseWriter, r *http.Request) {
 	case fileGRUBScript:
 		script := s.cfg.grubScript(mac, *m.Boot)
 		s.send(w, r, strings.NewReader(script), int64(len(script)), Event{MAC: mac, Stage: StageScript})
-	case fileUEFI:
-		s.sendFile(w, r, name, Event{MAC: mac, Stage: StageDHCP, Firmware: UEFI})
+	case fileUEFI, fileARM:
+		s.sendFile(w, r, m.dir()+name, Event{MAC: mac, Stage: StageDHCP, Firmware: UEFI})
 	case fileKernel:
-		s.sendFile(w, r, name, Event{MAC: mac, Stage: StageKernel})
+		s.sendFile(w, r, m.dir()+name, Event{MAC: mac, Stage: StageKernel})
 	case fileInitrd:
-		s.sendFile(w, r, name, Event{MAC: mac, Stage: StageInitrd})
+		s.sendFile(w, r, m.dir()+name, Event{MAC: mac, Stage: StageInitrd})
 	default:
 		http.NotFound(w, r)
 	}

@@ -1,4 +1,4 @@
-// Package pxe boots x86-64 machines over one network. Firmware gets iPXE by
+// Package pxe boots x86-64 and arm64 machines over one network. Firmware gets iPXE by
 // DHCP and TFTP or HTTP; iPXE gets a script, a kernel and an initrd over HTTP.
 // A Booter decides which machines boot, and with what command line.
 package pxe
@@ -20,6 +20,8 @@ type Machine struct {
 	Boot *Spec
 	// SecureBoot says that it runs only signed programs, which its requests do not show.
 	SecureBoot bool
+	// Arm has it served from the directory arm64 of Config.Files: ipxe.efi, kernel and initrd.
+	Arm bool
 }
 
 // Spec says how to start the kernel.
@@ -34,6 +36,8 @@ type Booter interface {
 	// Machine returns the machine that has mac. Unknown ones get no answer
 	// at all. It is called for every request, and must have no side effects.
 	Machine(mac net.HardwareAddr) (Machine, bool)
+	// Knock tells of an unknown machine whose firmware wants to boot. Machine is then asked again.
+	Knock(mac net.HardwareAddr, firmware Firmware, arm bool)
 	// Saw reports progress, before the machine can act on what it got.
 	// One boot may pass a stage several times.
 	Saw(Event)
@@ -84,6 +88,8 @@ const (
 const (
 	fileBIOS   = "undionly.kpxe"
 	fileUEFI   = "snponly.efi"
+	fileARM    = "ipxe.efi"
+	armDir     = "arm64/"
 	fileKernel = "kernel"
 	fileInitrd = "initrd"
 )
@@ -124,4 +130,11 @@ func (c Config) around(addr netip.Addr) (Config, bool) {
 		}
 	}
 	return c, false
+}
+
+func (m Machine) dir() string {
+	if m.Arm {
+		return armDir
+	}
+	return ""
 }

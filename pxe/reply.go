@@ -92,20 +92,26 @@ func bootClass(req *dhcpv4.DHCPv4) string {
 // addBootFile uses the BOOTP field and not option 67, which old ROMs read past its end.
 // It names no class "PXEClient", which sends firmware looking for a boot server on proxyPort.
 func (c Config) addBootFile(r *reply, req *dhcpv4.DHCPv4, m Machine) (err error) {
-	if r.firmware, err = firmwareOf(req); err != nil {
+	var arm bool
+	if r.firmware, arm, err = firmwareOf(req); err != nil {
 		return err
+	} else if arm != m.Arm {
+		return fmt.Errorf("its firmware is %q; correct its arch in the site file", iana.Archs(req.ClientArch()))
 	}
-	p := r.packet
+	p, loader := r.packet, fileUEFI
+	if arm {
+		loader = fileARM
+	}
 	switch p.ServerIPAddr = c.Addr.AsSlice(); {
 	case m.SecureBoot && (bootClass(req) == httpClient || r.firmware != UEFI):
 		return errors.New("with secure_boot it must boot by UEFI PXE; change its firmware's boot order")
 	case m.SecureBoot:
 		p.BootFileName = fileShim
 	case bootClass(req) == httpClient: // UEFI 2.10, section 24.7.2
-		p.BootFileName = c.url(req.ClientHWAddr, fileUEFI)
+		p.BootFileName = c.url(req.ClientHWAddr, loader)
 		p.UpdateOption(dhcpv4.OptClassIdentifier(httpClient))
 	default:
-		p.BootFileName = c.bootFile(req, r.firmware)
+		p.BootFileName = c.bootFile(req, r.firmware, m.dir()+loader)
 	}
 	return nil
 }
@@ -190,29 +196,31 @@ func destination(req *dhcpv4.DHCPv4, kind dhcpv4.MessageType) netip.AddrPort {
 }
 
 // firmwareOf reads option 93 (RFC 4578 section 2.1).
-func firmwareOf(req *dhcpv4.DHCPv4) (Firmware, error) {
+func firmwareOf(req *dhcpv4.DHCPv4) (_ Firmware, arm bool, _ error) {
 	archs := req.ClientArch()
 	if len(archs) == 0 { // a ROM older than PXE 2.1
-		return BIOS, nil
+		return BIOS, false, nil
 	}
 	for _, arch := range archs {
 		switch arch {
 		case iana.INTEL_X86PC:
-			return BIOS, nil
+			return BIOS, false, nil
 		// The RFC and its erratum disagree on which is x86-64, and firmware sends both.
 		case iana.EFI_X86_64, iana.EFI_BC, iana.EFI_X86_64_HTTP:
-			return UEFI, nil
+			return UEFI, false, nil
+		case iana.EFI_ARM64, iana.EFI_ARM64_HTTP:
+			return UEFI, true, nil
 		}
 	}
-	return "", fmt.Errorf("its firmware is %q; only x86-64 BIOS and UEFI can be booted", iana.Archs(archs))
+	return "", false, fmt.Errorf("its firmware is %q; only x86-64 and arm64 can be booted", iana.Archs(archs))
 }
 
 // bootFile sends an iPXE that can load the kernel to the script, and anything
 // else to our iPXE. That one can, which ends the chain.
-func (c Config) bootFile(req *dhcpv4.DHCPv4, firmware Firmware) string {
+func (c Config) bootFile(req *dhcpv4.DHCPv4, firmware Firmware, efi string) string {
 	loader, format := fileBIOS, uint8(ipxeBzImage)
 	if firmware == UEFI {
-		loader, format = fileUEFI, ipxeEFI
+		loader, format = efi, ipxeEFI
 	}
 	features := dhcpv4.Options{}
 	if err := features.FromBytes(req.Options.Get(optionIPXE)); err != nil {

@@ -108,7 +108,8 @@ func TestReplyType(t *testing.T) {
 		{"decline", mods{dhcpv4.WithMessageType(dhcpv4.MessageTypeDecline)}, none, "", "in use"},
 		{"relay", mods{dhcpv4.WithGatewayIP(other)}, dhcpv4.MessageTypeOffer, "192.0.2.99:67", ""},
 		{"relay of another subnet", mods{dhcpv4.WithGatewayIP(net.IPv4(198, 51, 100, 1))}, none, "", "outside the subnet"},
-		{"arm64", mods{rom(iana.EFI_ARM64)}, none, "", "only x86-64"},
+		{"arm64 unannounced", mods{rom(iana.EFI_ARM64)}, none, "", "correct its arch"},
+		{"Itanium", mods{rom(iana.EFI_ITANIUM)}, none, "", "only x86-64"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			r, err := ask(t, node, c.request...)
@@ -170,7 +171,8 @@ func must(t *testing.T, err error) {
 }
 
 func TestOtherWaysToBoot(t *testing.T) {
-	far, signed := node, node
+	far, signed, arm := node, node, node
+	arm.Arm = true
 	far.Addr, signed.SecureBoot = netip.MustParseAddr("198.51.100.11"), true
 	proxy, router := network, network
 	proxy.Proxy = true
@@ -184,6 +186,8 @@ func TestOtherWaysToBoot(t *testing.T) {
 	}{
 		{network, node, http, `192.0.2.11 [192.0.2.254] "HTTPClient" http://192.0.2.1:8080/boot/52-54-00-aa-bb-01/snponly.efi []`},
 		{network, signed, mods{rom(7), ipxe(ipxeHTTP, ipxeEFI)}, `"" shimx64.efi`},
+		{network, arm, mods{rom(11)}, `"" arm64/ipxe.efi`},
+		{network, arm, append(http[:2:2], dhcpv4.WithOption(dhcpv4.OptClientArch(19))), `"HTTPClient" http://192.0.2.1:8080/boot/52-54-00-aa-bb-01/ipxe.efi`},
 		{network, signed, http, "must boot by UEFI PXE"},
 		{proxy, node, mods{rom(0)}, `0.0.0.0 [] "PXEClient" undionly.kpxe [6 1 8 255]`},
 		{proxy, node, mods{rom(7)}, `0.0.0.0 [] "PXEClient" snponly.efi []`},

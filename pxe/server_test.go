@@ -62,6 +62,8 @@ func (*rig) Machine(hw net.HardwareAddr) (Machine, bool) {
 	return m, ok
 }
 
+func (*rig) Knock(net.HardwareAddr, Firmware, bool) {}
+
 func (r *rig) Saw(e Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

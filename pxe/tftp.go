@@ -68,7 +68,7 @@ func (s *Server) sendLoader(ctx context.Context, name string, to io.ReaderFrom) 
 	client := toAddr(transfer.RemoteAddr().IP)
 	name = strings.TrimPrefix(name, "/")
 	around, _ := s.cfg.around(client)
-	if !slices.Contains([]string{fileBIOS, fileUEFI, fileShim, fileGRUB, grubConfig}, name) || !around.Subnet.Contains(client) {
+	if !slices.Contains([]string{fileBIOS, fileUEFI, armDir + fileARM, fileShim, fileGRUB, grubConfig}, name) || !around.Subnet.Contains(client) {
 		return errors.New("no such file")
 	}
 	if name == grubConfig {

@@ -21,8 +21,11 @@ func (machine) Rescue(keys []string) (hostKey string, err error) {
 	if err := errors.Join(err, unix.Mount("devpts", "/dev/pts", "devpts", 0, "")); err != nil {
 		return "", err
 	}
-	if out, err := exec.Command("/"+initrd.BusyBox, "--install", "-s").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("busybox: %w: %s", err, out)
+	// BusyBox's mount tries only the file systems that are loaded.
+	for _, argv := range [][]string{{"/" + initrd.BusyBox, "--install", "-s"}, {modprobe, "ext4"}} {
+		if out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
+			return "", fmt.Errorf("%s: %w: %s", argv[0], err, out)
+		}
 	}
 	listener, err := net.Listen("tcp", ":22")
 	if err != nil {

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/images/build"
 	"github.com/deployer-hpc/deployer/images/mirror"
 	"github.com/deployer-hpc/deployer/internal/bootkit"
@@ -18,6 +20,7 @@ import (
 func newKitCommand() *cobra.Command {
 	var file, dir string
 	var flags buildFlags
+	var more []arch.Arch
 	cmd := &cobra.Command{
 		Use:   "build",
 		Short: "Build the boot kit from Debian's packages",
@@ -31,9 +34,9 @@ and the deployer-agent that lies beside this program. Run it again after an upgr
 				if err != nil {
 					return fault.Invalid.Wrap(err)
 				}
-				dir, mirrors = s.KitDir, s.Mirrors
+				dir, mirrors, more = s.KitDir, s.Mirrors, append(more, s.Arches()...)
 			}
-			if err := buildKit(cmd.Context(), dir, mirrors, flags); err != nil {
+			if err := buildKit(cmd.Context(), dir, mirrors, more, flags); err != nil {
 				return err
 			}
 			fmt.Println("the boot kit is in", dir)
@@ -42,24 +45,35 @@ and the deployer-agent that lies beside this program. Run it again after an upgr
 	}
 	cmd.Flags().StringVar(&file, "site", defaultSiteFile, "the site `file`, which names the kit's directory and the mirrors")
 	cmd.Flags().StringVar(&dir, "dir", "", "build into this `directory`, without a site file")
+	cmd.Flags().Func("arch", "also build for `aarch64`, before the site has such a node", func(name string) error {
+		a, err := arch.Parse(name)
+		more = append(more, a)
+		return err
+	})
 	cmd.MarkFlagsMutuallyExclusive("site", "dir")
 	flags.add(cmd)
 	return group("kit", "Manage the system that nodes boot from the network", cmd)
 }
 
-func buildKit(ctx context.Context, dir string, mirrors mirror.Set, flags buildFlags) error {
+func buildKit(ctx context.Context, dir string, mirrors mirror.Set, more []arch.Arch, flags buildFlags) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	agent := filepath.Join(filepath.Dir(self), "deployer-agent")
-	if !exists(agent) {
-		return fmt.Errorf("%s is missing; `make build` makes both programs, and they must stay together", agent)
-	}
-	return flags.run(func(o build.Options) error {
-		return bootkit.Build(ctx, dir, bootkit.Options{
-			Agent: agent, CacheDir: o.CacheDir, Mirror: mirrors.Debian, SecurityMirror: mirrors.DebianSecurity,
-			Fresh: o.Fresh, Progress: o.Progress, Log: o.Log,
+	one := func(a arch.Arch, name, target string) error {
+		agent := filepath.Join(filepath.Dir(self), name)
+		if !exists(agent) {
+			return fmt.Errorf("%s is missing; `make %s` makes it, and it must stay beside this program", agent, target)
+		}
+		return flags.run(func(o build.Options) error {
+			return bootkit.Build(ctx, dir, bootkit.Options{
+				Arch: a, Agent: agent, CacheDir: o.CacheDir, Mirror: mirrors.Debian, SecurityMirror: mirrors.DebianSecurity,
+				Fresh: o.Fresh, Progress: o.Progress, Log: o.Log,
+			})
 		})
-	})
+	}
+	if err := one(arch.X86, "deployer-agent", "build"); err != nil || !slices.Contains(more, arch.Arm) {
+		return err
+	}
+	return one(arch.Arm, "deployer-agent-arm64", "build-arm64")
 }

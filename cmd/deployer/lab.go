@@ -76,7 +76,7 @@ func runLabUp(ctx context.Context, a *app, o labOptions) error {
 	if user := os.Getenv("SUDO_USER"); user != "" {
 		config.Admins = []string{user}
 	}
-	if err := buildKit(ctx, config.KitDir, mirror.Set{}, buildFlags{}); err != nil {
+	if err := buildKit(ctx, config.KitDir, mirror.Set{}, nil, buildFlags{}); err != nil {
 		return err
 	}
 	lab, err := qemu.Up(ctx, config)

@@ -53,7 +53,7 @@ func newNodesCommand(a *app) *cobra.Command {
 		return a.client().Drain(ctx, set, reason)
 	})
 	drain.Flags().StringVar(&reason, "reason", "maintenance", "the `text` that users see")
-	cmd.AddCommand(newAdoptCommand(a), drain,
+	cmd.AddCommand(newDiscoverCommand(a), newAddCommand(a), newAdoptCommand(a), drain,
 		nodesAction(a, "resume", "End the drain or quarantine of nodes, and try any failed cleaning again", func(ctx context.Context, set string) ([]api.Result, error) {
 			return a.client().Resume(ctx, set)
 		}),

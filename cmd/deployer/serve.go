@@ -28,26 +28,23 @@ func newServeCommand() *cobra.Command {
 			if err != nil {
 				return fault.Invalid.Wrap(err)
 			}
-			if err := bootkit.Check(s.KitDir); err != nil {
+			if err := bootkit.Check(s.KitDir, s.Arches()...); err != nil {
 				return err
 			}
 			level := slog.LevelInfo
 			if debug {
 				level = slog.LevelDebug
 			}
-			srv, err := server.Open(server.Options{
-				Site: s, Converter: []string{"/proc/self/exe", "convert"},
-				Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})),
-			})
-			if err != nil {
-				return err
-			}
-			return srv.Serve(cmd.Context())
+			return server.Run(cmd.Context(), serverOptions(s, level))
 		},
 	}
 	cmd.Flags().StringVar(&file, "site", defaultSiteFile, "the site `file`")
 	cmd.Flags().BoolVar(&debug, "debug", false, "log more")
 	return cmd
+}
+
+func serverOptions(s *site.Site, level slog.Level) server.Options {
+	return server.Options{Site: s, Converter: []string{"/proc/self/exe", "convert"}, Log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))}
 }
 
 // newConvertCommand is the unprivileged process in which the server converts an upload.

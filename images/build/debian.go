@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"slices"
 
@@ -28,12 +29,16 @@ func debianSource(recipe Recipe, opts Options) (source, error) {
 	if err != nil {
 		return source{}, err
 	}
+	var foreign string
 	if recipe.Arch != "" && recipe.Arch.Family() != arch.X86 {
-		return source{}, fmt.Errorf("the source debian makes x86_64 systems; for %s use oci or tarball", recipe.Arch)
+		foreign = recipe.Arch.OCI()
+	}
+	if recipe.Arch == arch.Power {
+		return source{}, fmt.Errorf("the source debian makes x86_64 and aarch64 systems; for %s use oci or tarball", recipe.Arch)
 	}
 	packages = slices.Concat(packages, nodePackages)
 	if recipe.Kernel == "" && recipe.OwnKernel == nil {
-		packages = append(packages, "linux-image-amd64")
+		packages = append(packages, "linux-image-"+recipe.Arch.OCI())
 	}
 	if !slices.Contains(packages, "dracut") {
 		packages = append(packages, "initramfs-tools")
@@ -41,9 +46,9 @@ func debianSource(recipe Recipe, opts Options) (source, error) {
 	slices.Sort(packages)
 	spec := apt.Bootstrap{
 		Suite: recipe.Debian, Mirror: opts.Mirrors.Debian, SecurityMirror: opts.Mirrors.DebianSecurity,
-		Packages: slices.Compact(packages),
+		Packages: slices.Compact(packages), Architectures: foreign,
 	}
-	return source{id: hashOf(append(spec.Packages, spec.Suite)...), origin: new("debian " + spec.Suite), open: func(ctx context.Context) (*Result, error) {
+	return source{id: hashOf(append(spec.Packages, spec.Suite+foreign)...), origin: new("debian " + spec.Suite), open: func(ctx context.Context) (*Result, error) {
 		return cached(ctx, append(spec.Key(), revision), "installing Debian "+spec.Suite, opts, func(w io.Writer) error {
 			return installDebian(ctx, w, spec, opts)
 		})
@@ -94,6 +99,12 @@ func bootstrapSteps(spec apt.Bootstrap, opts Options) (steps []sandbox.Step, err
 		return nil, err
 	}
 	flags := []string{"--mode=root", "--variant=minbase"}
+	if spec.Architectures != "" {
+		if _, err := os.Stat("/proc/sys/fs/binfmt_misc/qemu-aarch64"); err != nil && opts.Remote == nil {
+			return nil, errors.New("this machine cannot run aarch64 programs; an admin must install the package qemu-user-static")
+		}
+		flags = append(flags, "--skip=check/qemu")
+	}
 	if opts.Keep != nil {
 		flags = append(flags, mmdebstrapKeeps...)
 	} else if opts.Kept != nil {

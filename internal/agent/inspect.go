@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -20,7 +21,7 @@ import (
 func (a *Agent) inspect(ctx context.Context, in *agentapi.Inspect) (*agentapi.Hardware, error) {
 	hw := &agentapi.Hardware{
 		BootMAC: a.Params.MAC.String(), Revision: agentapi.Revision,
-		Arch: arch.OfMachine(strings.Fields(cpuInfo("flags"))), CPUModel: cpuInfo("model name"), Cores: cores(),
+		Arch: arch.OfMachine(strings.Fields(cpuInfo("flags"))), CPUModel: cpuModel(), Cores: cores(),
 	}
 	var info unix.Sysinfo_t
 	if err := unix.Sysinfo(&info); err != nil {
@@ -134,6 +135,11 @@ func cpuInfo(field string) string {
 		}
 	}
 	return ""
+}
+
+// cpuModel has only numbers for an Arm.
+func cpuModel() string {
+	return cmp.Or(cpuInfo("model name"), "Arm "+cpuInfo("CPU implementer")+" "+cpuInfo("CPU part"))
 }
 
 // cores counts physical cores, which is what MPI takes for slots.

@@ -13,9 +13,12 @@ const HostKeyHeader = "Deployer-Host-Key"
 
 // Info describes the site to a client.
 type Info struct {
-	User    string     `json:"user"`
-	Admin   bool       `json:"admin"`
-	Mirrors mirror.Set `json:"mirrors"`
+	User     string     `json:"user"`
+	Admin    bool       `json:"admin"`
+	Mirrors  mirror.Set `json:"mirrors"`
+	Started  time.Time  `json:"started" doc:"When it read its site file."`
+	Refused  string     `json:"refused,omitempty" doc:"For admins: why the last reload did not take."`
+	SiteFile string     `json:"site_file,omitempty" doc:"For admins on the server's machine."`
 }
 
 // Node is a node's status.

@@ -36,7 +36,7 @@ func writeBase(ctx context.Context, w io.Writer, spec apt.Bootstrap, opts Option
 		return err
 	}
 
-	u := unpacked{dir, opts.Log}
+	u := unpacked{dir, opts.Log, platformOf(opts.Arch)}
 	opts.Progress("fetching the kernel, firmware and boot loaders from Debian " + suite)
 	if err := u.extract(ctx, spec); err != nil {
 		return err
@@ -64,28 +64,14 @@ func (u unpacked) kit(ctx context.Context) (initrd.Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	kit := initrd.Files{}
-	for name, source := range map[string]string{
-		Kernel:   "boot/vmlinuz-" + version,
-		BIOSiPXE: "usr/lib/ipxe/undionly.kpxe",
-		UEFIiPXE: "usr/lib/ipxe/snponly.efi",
-		Shim:     "usr/lib/shim/shimx64.efi.signed",
-		NetGRUB:  "usr/lib/grub/x86_64-efi-signed/grubnetx64.efi.signed",
-	} {
-		if kit[name], err = u.read(source); err != nil {
-			return nil, err
-		}
+	kit, files := initrd.Files{}, initrd.Files{}
+	kernel := map[string]string{Kernel: "boot/vmlinuz-" + version}
+	rescue := map[string]string{initrd.BusyBox: "usr/bin/busybox", "sbin/e2fsck": "usr/sbin/e2fsck.static"}
+	if err := errors.Join(u.take(kit, kernel, u.loaders), u.take(files, kernel, u.signed, rescue)); err != nil {
+		return nil, err
 	}
 	if kit[Versions], err = u.versions(); err != nil {
 		return nil, err
-	}
-	files := initrd.Files{initrd.Kernel: kit[Kernel], "grub/" + Shim: kit[Shim]}
-	for name, source := range map[string]string{
-		"grub/grubx64.efi": "usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed", initrd.BusyBox: "usr/bin/busybox", "sbin/e2fsck": "usr/sbin/e2fsck.static",
-	} {
-		if files[name], err = u.read(source); err != nil {
-			return nil, err
-		}
 	}
 	modules, err := u.addModules(ctx, files, version)
 	if err != nil {
@@ -98,6 +84,18 @@ func (u unpacked) kit(ctx context.Context) (initrd.Files, error) {
 		kit[initrdDir+"/"+name] = content
 	}
 	return kit, nil
+}
+
+// take copies files, by maps from their new names to those in the packages.
+func (u unpacked) take(into initrd.Files, lists ...map[string]string) (err error) {
+	for _, list := range lists {
+		for name, source := range list {
+			if into[name], err = u.read(source); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // kernelVersion returns the version of the one kernel, once it is known to suit the agent.

@@ -12,12 +12,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/google/renameio/v2"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/images/build/apt"
 	"github.com/deployer-hpc/deployer/images/build/cache"
 	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
@@ -32,10 +34,9 @@ const (
 	UEFIiPXE = "snponly.efi"
 	Shim     = "shimx64.efi"
 	NetGRUB  = "grubx64.efi"
+	ARMiPXE  = "ipxe.efi"
 	Versions = "versions.txt" // of the packages that it came from
 )
-
-var files = []string{BIOSiPXE, UEFIiPXE, Shim, NetGRUB, Kernel, Initrd, ID, Versions}
 
 const (
 	// revision changes whenever the same packages would give a different kit.
@@ -45,10 +46,11 @@ const (
 
 // Options say how to build a kit.
 type Options struct {
-	Agent                  string // the path of the static agent
-	CacheDir               string // empty for no cache
-	Mirror, SecurityMirror string // empty for Debian's own
-	Fresh                  bool   // fetch the packages again, whatever the cache holds
+	Arch                   arch.Arch // x86-64 by default
+	Agent                  string    // the path of the static agent
+	CacheDir               string    // empty for no cache
+	Mirror, SecurityMirror string    // empty for Debian's own
+	Fresh                  bool      // fetch the packages again, whatever the cache holds
 	Progress               func(step string)
 	Log                    io.Writer // the tools' output; may be nil
 }
@@ -61,14 +63,18 @@ func Build(ctx context.Context, dir string, opts Options) error {
 	if opts.Log == nil {
 		opts.Log = io.Discard
 	}
-	agent, err := readAgent(opts.Agent)
+	p, dir := platformOf(opts.Arch), Path(dir, opts.Arch, "")
+	agent, err := readAgent(opts.Agent, p)
 	if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	spec := apt.Bootstrap{Suite: suite, Mirror: opts.Mirror, SecurityMirror: opts.SecurityMirror, Packages: packages}
+	spec := apt.Bootstrap{Suite: suite, Mirror: opts.Mirror, SecurityMirror: opts.SecurityMirror, Packages: slices.Concat(packages, p.packages)}
+	if p.arch == arch.Arm {
+		spec.Architectures = "amd64,arm64"
+	}
 	f, err := cache.New(opts.CacheDir, "bootkit", cacheAge).Open(ctx, append(spec.Key(), revision), opts.Fresh,
 		func(w io.Writer) error { return writeBase(ctx, w, spec, opts) })
 	if err != nil {
@@ -83,7 +89,7 @@ func Build(ctx context.Context, dir string, opts Options) error {
 	opts.Progress("adding the agent")
 	base, err := zip.NewReader(f, info.Size())
 	if err == nil {
-		err = install(dir, base, agent)
+		err = install(dir, base, agent, p)
 	}
 	if errors.Is(err, zip.ErrFormat) || errors.Is(err, zip.ErrChecksum) {
 		return fmt.Errorf("the cached boot kit is damaged: %w; remove %s", err, f.Name())
@@ -121,13 +127,13 @@ func complete(base fs.FS, agent []byte) (map[string][]byte, error) {
 
 // install writes every file before it replaces any, so that a full disk cannot
 // leave a kernel with another's modules.
-func install(dir string, base fs.FS, agent []byte) error {
+func install(dir string, base fs.FS, agent []byte, p platform) error {
 	kit, err := complete(base, agent)
 	if err != nil {
 		return err
 	}
 	var written []*renameio.PendingFile
-	for _, name := range files {
+	for _, name := range p.files() {
 		f, err := renameio.NewPendingFile(filepath.Join(dir, name), renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o644))
 		if err != nil {
 			return err
@@ -149,9 +155,15 @@ func install(dir string, base fs.FS, agent []byte) error {
 	return nil
 }
 
-// Check reports whether dir holds a complete kit.
-func Check(dir string) error {
-	for _, name := range files {
+// Check reports whether dir holds a complete kit for x86-64, and for more architectures.
+func Check(dir string, more ...arch.Arch) error {
+	var names []string
+	for _, a := range append(more, arch.X86) {
+		for _, name := range platformOf(a).files() {
+			names = append(names, Path("", a, name))
+		}
+	}
+	for _, name := range names {
 		info, err := os.Stat(filepath.Join(dir, name))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("checking the boot kit: %w", err)

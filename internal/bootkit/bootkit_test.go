@@ -58,7 +58,7 @@ func TestInstall(t *testing.T) {
 	base := mapFS(map[string]string{Kernel: "k", initrdDir + "/lib/a/odd": "odd", initrdDir + "/lib/b": "", BIOSiPXE: "b", UEFIiPXE: "u", Shim: "s", NetGRUB: "g", Versions: "v"})
 	dir := t.TempDir()
 	wantError(t, Check(dir), "run `deployer kit build`")
-	must(t, install(dir, base, []byte("agent")))
+	must(t, install(dir, base, []byte("agent"), x86))
 	must(t, Check(dir))
 
 	shell := func(dir, script string, stdin io.Reader) string {
@@ -96,7 +96,7 @@ drwxrwxrwt tmp
 
 	base[Kernel].Data = []byte("new")
 	delete(base, Versions)
-	wantError(t, install(dir, base, nil), Versions)
+	wantError(t, install(dir, base, nil, x86), Versions)
 	kernel, err := os.ReadFile(filepath.Join(dir, Kernel))
 	must(t, err)
 	if left, _ := os.ReadDir(dir); string(kernel) != "k" || len(left) != len(files) {

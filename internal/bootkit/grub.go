@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 )
 
@@ -18,14 +19,14 @@ var grubModules = []string{
 
 // addGRUB adds the boot loaders that the agent writes to a node's disk.
 func (u unpacked) addGRUB(ctx context.Context, files initrd.Files) (err error) {
+	if files["grub/"+u.efi], err = u.grubImage(ctx, u.grub, "efi_gop"); err != nil || u.arch != arch.X86 {
+		return err
+	}
 	if files["grub/boot.img"], err = u.read("usr/lib/grub/i386-pc/boot.img"); err != nil {
 		return err
 	}
 	// grub-mkimage itself refuses a core.img that is too large for a BIOS to load.
-	if files["grub/core.img"], err = u.grubImage(ctx, "i386-pc", "biosdisk"); err != nil {
-		return err
-	}
-	files["grub/BOOTX64.EFI"], err = u.grubImage(ctx, "x86_64-efi", "efi_gop", "efi_uga")
+	files["grub/core.img"], err = u.grubImage(ctx, "i386-pc", "biosdisk")
 	return err
 }
 

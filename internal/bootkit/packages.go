@@ -22,8 +22,7 @@ const suite = "trixie"
 // packages leaves out the firmware of switches and SmartNICs (Netronome, Cavium,
 // Mellanox Spectrum) and of NetXen cards, which is large and also in their flash.
 var packages = []string{
-	"linux-image-amd64", "kmod", "ipxe", "grub-common", "grub-pc-bin", "grub-efi-amd64-bin",
-	"shim-signed", "grub-efi-amd64-signed", "busybox-static", "e2fsck-static",
+	"kmod", "ipxe", "grub-common",
 	"firmware-bnx2", "firmware-bnx2x", "firmware-intel-misc", "firmware-linux-free",
 	"firmware-misc-nonfree", "firmware-myricom", "firmware-qlogic", "firmware-realtek",
 }
@@ -32,6 +31,7 @@ var packages = []string{
 type unpacked struct {
 	dir string
 	log io.Writer
+	platform
 }
 
 func (u unpacked) path(name string) string { return filepath.Join(u.dir, name) }

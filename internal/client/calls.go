@@ -43,6 +43,32 @@ func (c *Client) Survey(ctx context.Context, set string) ([]api.Survey, error) {
 	return post[[]api.Survey](ctx, c, "/surveys", api.NodeSet{Nodes: set})
 }
 
+// Discover boots unknown machines, and says what they are to be called.
+func (c *Client) Discover(ctx context.Context, r api.DiscoverRequest) ([]api.Machine, error) {
+	return post[[]api.Machine](ctx, c, "/discoveries", r)
+}
+
+// Reload has the server read its site file again, and waits until it serves.
+func (c *Client) Reload(ctx context.Context) error {
+	before, err := c.Info(ctx)
+	if err == nil {
+		_, err = post[struct{}](ctx, c, "/reload", struct{}{})
+	}
+	if err != nil {
+		return err
+	}
+	_, err = Patiently(ctx, func() (api.Info, error) {
+		now, err := c.Info(ctx)
+		if err == nil && now.Started.Equal(before.Started) {
+			err = ErrUnreachable
+		} else if now.Refused != "" {
+			err = fmt.Errorf("the server goes on with the site as it was: %s", now.Refused)
+		}
+		return now, err
+	})
+	return err
+}
+
 // Adopt gives up the data that surveys list.
 func (c *Client) Adopt(ctx context.Context, surveys []api.Survey) ([]api.Result, error) {
 	return post[[]api.Result](ctx, c, "/adoptions", surveys)

@@ -72,12 +72,16 @@ func (r *run) conclude(ctx context.Context) {
 
 // forEach works on several systems at a time, and returns those that failed.
 func forEach[T comparable](members []T, work func(i int, m T) error) map[T]error {
+	return forEachAtOnce(members, 128, work)
+}
+
+func forEachAtOnce[T comparable](members []T, limit int, work func(i int, m T) error) map[T]error {
 	var (
 		g        errgroup.Group
 		mu       sync.Mutex
 		failures = map[T]error{}
 	)
-	g.SetLimit(128)
+	g.SetLimit(limit)
 	for i, m := range members {
 		g.Go(func() error {
 			if err := work(i, m); err != nil {

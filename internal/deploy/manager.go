@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"golang.org/x/time/rate"
@@ -99,7 +100,7 @@ func Start(c Config) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, n := range c.Site.Nodes {
+	for _, n := range slices.Concat(c.Site.Nodes, c.Site.Machines) {
 		m.bmcs[n.Name] = c.BMC(n)
 		m.lines[n.Name] = &serialLine{watchers: map[*watcher]bool{}, path: func(h state.Holder) string { return m.recordingPath(n, h) }}
 		if boot := records[n.Name].Boot; boot != "" {
@@ -129,7 +130,12 @@ func (m *Manager) Close() {
 }
 
 // Resolve returns the site's nodes that a node set names, in order.
-func (m *Manager) Resolve(set string) ([]*site.Node, error) {
+func (m *Manager) Resolve(set string) ([]*site.Node, error) { return m.resolve(set, m.Site.Node) }
+
+// ResolveAny is Resolve for power and consoles, which the site's other machines have too.
+func (m *Manager) ResolveAny(set string) ([]*site.Node, error) { return m.resolve(set, m.Site.Any) }
+
+func (m *Manager) resolve(set string, find func(string) (*site.Node, bool)) ([]*site.Node, error) {
 	names, err := nodeset.Expand(set)
 	if err != nil {
 		return nil, fault.Invalid.Wrap(err)
@@ -143,7 +149,7 @@ func (m *Manager) Resolve(set string) ([]*site.Node, error) {
 		seen    = map[*site.Node]bool{} // names differing in case
 	)
 	for _, name := range names {
-		if n, ok := m.Site.Node(name); !ok {
+		if n, ok := find(name); !ok {
 			unknown = append(unknown, name)
 		} else if !seen[n] {
 			seen[n], nodes = true, append(nodes, n)

@@ -89,13 +89,8 @@ func (m *Manager) planNode(ctx context.Context, n *site.Node, boot *hub.Boot) (r
 		return record, plan, fmt.Errorf("inspect: %w", err)
 	}
 	// A switch announces itself only twice a minute, which a quick boot may miss.
-	if h := report.Hardware; h.Switch == "" && record.Hardware != nil {
+	if h := printableHardware(report.Hardware); h.Switch == "" && record.Hardware != nil {
 		h.Switch, h.Port = record.Hardware.Switch, record.Hardware.Port
-	} else {
-		h.Switch, h.Port = Printable(h.Switch), Printable(h.Port)
-	}
-	for i, gpu := range report.Hardware.GPUs {
-		report.Hardware.GPUs[i] = Printable(gpu)
 	}
 	record.Hardware = report.Hardware
 	if err := m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Hardware = report.Hardware }); err != nil {
@@ -105,4 +100,13 @@ func (m *Manager) planNode(ctx context.Context, n *site.Node, boot *hub.Boot) (r
 		err = permanentf("inspect: %w", err)
 	}
 	return record, plan, err
+}
+
+// printableHardware cleans, in place, the texts that become properties.
+func printableHardware(h *agentapi.Hardware) *agentapi.Hardware {
+	h.CPUModel, h.Switch, h.Port = Printable(h.CPUModel), Printable(h.Switch), Printable(h.Port)
+	for i, gpu := range h.GPUs {
+		h.GPUs[i] = Printable(gpu)
+	}
+	return h
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/deployer-hpc/deployer/internal/bootkit"
@@ -44,7 +43,7 @@ const WarmCommand = "mkdir -p " + system.KitDir + " && mount -t tmpfs kit " + sy
 func (t *target) warmBoot(ctx context.Context, host remote.Host, mac string) (_ *hub.Boot, err error) {
 	m := t.m
 	t.begin(state.Warmboot, "starting the boot kit from the running system")
-	kit, err := os.ReadFile(filepath.Join(m.Site.KitDir, bootkit.ID))
+	kit, err := os.ReadFile(bootkit.Path(m.Site.KitDir, t.node.Arch, bootkit.ID))
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -41,7 +42,7 @@ func Examine(ctx context.Context, s *site.Site, report func(Finding)) {
 		}
 	}
 	note("tools", checkTools())
-	note("boot kit", bootkit.Check(s.KitDir))
+	note("boot kit", bootkit.Check(s.KitDir, s.Arches()...))
 	note("space", checkSpace(s.StateDir))
 	conn, down := net.Dial("unix", s.Socket)
 	if down == nil {
@@ -100,43 +101,47 @@ func checkPorts(n *site.Network, own netip.Addr) error {
 	return pxe.Probe(pxe.Config{Interface: n.Interface, Addr: own, Subnet: n.Subnet, HTTPPort: n.BootPort, Proxy: n.Proxy})
 }
 
-// checkOtherServers asks for an address as a node would, and takes none.
 func checkOtherServers(ctx context.Context, s *site.Site, n *site.Network, own netip.Addr) error {
-	var node *site.Node
-	for _, candidate := range s.Nodes {
-		if node == nil && candidate.Network == n {
-			node = candidate
-		}
-	}
-	if node == nil {
+	i := slices.IndexFunc(s.Nodes, func(node *site.Node) bool { return node.Network == n })
+	if i < 0 {
 		return nil
 	}
-	client, err := nclient4.New(n.Interface, nclient4.WithHWAddr(node.MACs[0]), nclient4.WithRetry(1), nclient4.WithTimeout(4*time.Second))
-	if err != nil {
-		return fmt.Errorf("cannot look for other DHCP servers: %w; run this as root", err)
-	}
-	defer client.Close()
-	discover, err := dhcpv4.NewDiscovery(node.MACs[0], dhcpv4.WithBroadcast(true))
-	if err != nil {
+	switch other, err := OtherDHCP(ctx, n.Interface, s.Nodes[i].MACs[0], own); {
+	case err != nil:
 		return err
-	}
-	offer, silence := client.SendAndRead(ctx, nclient4.DefaultServers, discover, func(p *dhcpv4.DHCPv4) bool {
-		return !p.YourIPAddr.IsUnspecified() && !p.ServerIdentifier().Equal(own.AsSlice())
-	})
-	switch {
-	case silence == nil && !n.Proxy:
-		return fmt.Errorf(`the DHCP server %s answers %s too; make it ignore the nodes, or set dhcp = "proxy"`, offer.ServerIdentifier(), node.Name)
-	case silence != nil && n.Proxy:
-		return fmt.Errorf(`no DHCP server gives %s an address; have one do so, or remove dhcp = "proxy"`, node.Name)
+	case other != nil && !n.Proxy:
+		return fmt.Errorf(`the DHCP server %s answers %s too; make it ignore the nodes, or set dhcp = "proxy"`, other, s.Nodes[i].Name)
+	case other == nil && n.Proxy:
+		return fmt.Errorf(`no DHCP server gives %s an address; have one do so, or remove dhcp = "proxy"`, s.Nodes[i].Name)
 	}
 	return nil
+}
+
+// OtherDHCP asks for an address as a machine would, and takes none. It returns a server that offers one, unless that is own.
+func OtherDHCP(ctx context.Context, iface string, mac net.HardwareAddr, own netip.Addr) (net.IP, error) {
+	client, err := nclient4.New(iface, nclient4.WithHWAddr(mac), nclient4.WithRetry(1), nclient4.WithTimeout(4*time.Second))
+	if err != nil {
+		return nil, fmt.Errorf("cannot look for other DHCP servers: %w; run this as root", err)
+	}
+	defer client.Close()
+	discover, err := dhcpv4.NewDiscovery(mac, dhcpv4.WithBroadcast(true))
+	if err != nil {
+		return nil, err
+	}
+	if offer, _ := client.SendAndRead(ctx, nclient4.DefaultServers, discover, func(p *dhcpv4.DHCPv4) bool {
+		return !p.YourIPAddr.IsUnspecified() && !p.ServerIdentifier().Equal(own.AsSlice())
+	}); offer != nil {
+		return offer.ServerIdentifier(), nil
+	}
+	return nil, ctx.Err()
 }
 
 func checkBMCs(ctx context.Context, s *site.Site, note func(string, error)) {
 	var g errgroup.Group
 	g.SetLimit(256)
-	errs := make([]error, len(s.Nodes))
-	for i, n := range s.Nodes {
+	all := slices.Concat(s.Nodes, s.Machines)
+	errs := make([]error, len(all))
+	for i, n := range all {
 		g.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 			defer cancel()
@@ -148,7 +153,7 @@ func checkBMCs(ctx context.Context, s *site.Site, note func(string, error)) {
 	}
 	_ = g.Wait()
 	var sound []string
-	for i, n := range s.Nodes {
+	for i, n := range all {
 		if errs[i] == nil {
 			sound = append(sound, n.Name)
 		} else {

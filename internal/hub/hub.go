@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/pki"
 	"github.com/deployer-hpc/deployer/internal/site"
@@ -27,6 +28,10 @@ type Hub struct {
 	boots   map[string]*Boot // by node
 	byToken map[string]*Boot
 	swarms  map[swarmKey]*swarm.Tracker
+
+	door      sync.Mutex // taken before mu
+	welcome   *Welcome
+	strangers map[string]*Stranger // by MAC
 }
 
 // New returns a Hub that expects no node. servers says where the agents of each network reach it.
@@ -99,11 +104,11 @@ type booter struct {
 }
 
 func (b booter) Machine(mac net.HardwareAddr) (pxe.Machine, bool) {
-	n, ok := b.hub.site.NodeByMAC(mac)
-	if !ok || n.Network != b.network && n.Network.Through != b.network {
+	n, ok := b.hub.nodeByMAC(mac)
+	if !ok || !b.serves(n.Network) {
 		return pxe.Machine{}, false
 	}
-	m := pxe.Machine{Name: n.Name, Addr: n.IP, SecureBoot: n.SecureBoot}
+	m := pxe.Machine{Name: n.Name, Addr: n.IP, SecureBoot: n.SecureBoot, Arm: n.Arch == arch.Arm}
 	if boot := b.hub.Current(n.Name); boot != nil && boot.expected() {
 		m.Boot = &pxe.Spec{Cmdline: b.hub.cmdline(n, boot)}
 	}
@@ -111,7 +116,7 @@ func (b booter) Machine(mac net.HardwareAddr) (pxe.Machine, bool) {
 }
 
 func (b booter) Saw(e pxe.Event) {
-	if n, ok := b.hub.site.NodeByMAC(e.MAC); ok {
+	if n, ok := b.hub.nodeByMAC(e.MAC); ok {
 		if boot := b.hub.Current(n.Name); boot != nil {
 			boot.saw(e)
 		}

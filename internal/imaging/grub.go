@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime"
 	"strings"
 	"text/template"
 	"uuid"
@@ -49,11 +50,15 @@ func (d *Disk) InstallGRUB(kit fs.FS, entry BootEntry) error {
 	if err := tmpl.Execute(&config, entry); err != nil {
 		return err
 	}
-	efi, err := fs.ReadFile(kit, "grub/BOOTX64.EFI")
+	loader, x86 := "BOOTAA64.EFI", runtime.GOARCH == "amd64"
+	if x86 {
+		loader = "BOOTX64.EFI"
+	}
+	efi, err := fs.ReadFile(kit, "grub/"+loader)
 	if err != nil {
 		return err
 	}
-	files := map[string][]byte{"/EFI/BOOT/BOOTX64.EFI": efi}
+	files := map[string][]byte{"/EFI/BOOT/" + loader: efi}
 	if s := entry.Signed; s != nil {
 		files["/EFI/BOOT/BOOTX64.EFI"], files["/EFI/BOOT/grubx64.efi"] = s.Shim, s.GRUB
 		for _, vendor := range secureboot.Vendors {
@@ -63,7 +68,7 @@ func (d *Disk) InstallGRUB(kit fs.FS, entry BootEntry) error {
 	if err := d.writeESP(config.Bytes(), files); err != nil {
 		return fmt.Errorf("%s: EFI partition: %w", d.name, err)
 	}
-	if d.sector == 512 { // a BIOS boots no other kind
+	if d.sector == 512 && x86 { // a BIOS boots no other kind
 		if err := d.installBIOS(kit); err != nil {
 			return err
 		}

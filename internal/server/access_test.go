@@ -96,6 +96,10 @@ var table = []row{
 		return err
 	}},
 	{"console-log", "RRRA", func(c *client.Client, w world) error { return ok(c.ConsoleLog(w.ctx, "node-1")) }},
+	{"discover", "RRRR", func(c *client.Client, w world) error {
+		return ok(c.Discover(w.ctx, api.DiscoverRequest{Login: api.Login{Protocol: "ipmi"}}))
+	}},
+	{"reload", "RRRR", func(c *client.Client, w world) error { return c.Reload(w.ctx) }},
 	{"survey", "RRRR", func(c *client.Client, w world) error { return ok(c.Survey(w.ctx, "node-1")) }},
 	{"adopt", "RRRR", func(c *client.Client, w world) error { return ok(c.Adopt(w.ctx, []api.Survey{{Node: "node-1"}})) }},
 	{"clean", "RRRR", func(c *client.Client, w world) error { return ok(c.Clean(w.ctx, "node-1")) }},

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"strings"
 
@@ -36,6 +37,8 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "POST /power", "power", s.power)
 	route(r, "POST /reboot", "reboot", s.reboot)
 	route(r, "POST /surveys", "survey", forAdmins(s.survey))
+	route(r, "POST /discoveries", "discover", forAdmins(s.discover))
+	route(r, "POST /reload", "reload", forAdmins(s.reload))
 	route(r, "POST /adoptions", "adopt", forAdmins(s.adopt))
 	route(r, "POST /clean", "clean", forAdmins(s.clean))
 	route(r, "POST /drain", "drain", forAdmins(s.drain))
@@ -121,7 +124,14 @@ func route[In, Out any](r router, pattern, id string, handle func(*call, *In) (O
 }
 
 func (s *Server) info(c *call, _ *struct{}) (api.Info, error) {
-	return api.Info{User: c.user.Name, Admin: c.user.Admin, Mirrors: s.site.Mirrors}, nil
+	info := api.Info{User: c.user.Name, Admin: c.user.Admin, Mirrors: s.site.Mirrors, Started: s.started}
+	if info.Admin {
+		info.Refused = s.refused
+	}
+	if _, local := c.Value(connKey{}).(*net.UnixConn); local && info.Admin {
+		info.SiteFile = s.site.Path
+	}
+	return info, nil
 }
 
 func convert[From, To any](list []From, each func(From) To) []To {

@@ -1,12 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/deploy"
+	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/reservation"
 	"github.com/deployer-hpc/deployer/internal/site"
 )
@@ -17,9 +19,10 @@ type ByNode struct {
 }
 
 func (s *Server) heldNode(c *call, name string) (*site.Node, reservation.Right, error) {
-	n, err := s.node(name)
-	if err != nil {
-		return nil, reservation.Right{}, err
+	n, ok := s.site.Any(name)
+	if !ok {
+		_, err := s.node(name)
+		return nil, reservation.Right{}, cmp.Or(err, fault.Invalid.Errorf("name one node"))
 	}
 	rights, err := s.reservations.Rights(c.user, n)
 	return n, rights[n], err

@@ -130,10 +130,11 @@ func (s *Server) checkRights(c *call, in *struct {
 }
 
 func (s *Server) power(c *call, in *body[api.PowerRequest]) ([]api.Result, error) {
-	nodes, err := s.target(c, in.Body.Nodes, in.Body.Action)
+	nodes, err := s.manager.ResolveAny(in.Body.Nodes)
 	if err != nil {
 		return nil, err
 	}
+	c.note(nodeset.Fold(deploy.Names(nodes)), in.Body.Action)
 	rights, err := s.reservations.Rights(c.user, nodes...)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/sync/errgroup"
@@ -53,13 +55,17 @@ type Server struct {
 	manager      *deploy.Manager
 	reservations *reservation.Service
 	pin          string
+	started      time.Time
+	refused      string // why it has an older site than the file
 	services     []func(context.Context) error
 	closers      []func() error
+	stop         func()                    // ends Serve
+	next         atomic.Pointer[site.Site] // for Run to go on with
 }
 
 // Open loads the state and binds every port, so that all that can be wrong is known before any node is touched.
 func Open(o Options) (_ *Server, err error) {
-	s := &Server{site: o.Site, log: o.Log, users: &identity.Directory{Admins: o.Site.Admins, AdminGroup: o.Site.AdminGroup}}
+	s := &Server{started: time.Now(), site: o.Site, log: o.Log, users: &identity.Directory{Admins: o.Site.Admins, AdminGroup: o.Site.AdminGroup}}
 	defer func() {
 		if err != nil {
 			_ = s.close()
@@ -122,6 +128,8 @@ func Open(o Options) (_ *Server, err error) {
 // Serve runs until ctx ends, and closes the server. Unfinished work resumes at the next start.
 func (s *Server) Serve(ctx context.Context) error {
 	s.log.Info("serving", "socket", s.site.Socket, "nodes", len(s.site.Nodes))
+	ctx, s.stop = context.WithCancel(ctx)
+	defer s.stop()
 	g, ctx := errgroup.WithContext(ctx)
 	for _, serve := range s.services {
 		g.Go(func() error { return serve(ctx) })

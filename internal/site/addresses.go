@@ -89,6 +89,12 @@ func isUnicast(ip netip.Addr) bool {
 	return ip.IsGlobalUnicast() || ip.IsLoopback() || ip.IsLinkLocalUnicast()
 }
 
+// CheckMAC fails for what a site file could not have as one.
+func CheckMAC(text string) error {
+	_, err := parseMAC(text)
+	return err
+}
+
 func parseMAC(text string) (net.HardwareAddr, error) {
 	mac, err := net.ParseMAC(strings.TrimSpace(text))
 	if err != nil || len(mac) != 6 {

@@ -113,14 +113,17 @@ func (b *bmcBlock) decodeLogin(d *hclfile.Decoder, checked map[string]bool) BMC 
 }
 
 func (b *bmcBlock) decodeAddresses(d *hclfile.Decoder, count int, redfish bool) ([]address, bool) {
-	usual := defaultBMCPort
-	if redfish {
-		usual = 443
-	}
-	port := uint16(intOr(d.Optional(b.Port), 1, 65535, usual))
+	port := uint16(intOr(d.Optional(b.Port), 1, 65535, int(usualPort(redfish))))
 	return decodeAddresses(d, b.Range, b.FirstIP, b.IPs, count, func(text string) (netip.AddrPort, error) {
 		return parseBMCAddress(strings.TrimSpace(text), port)
 	})
+}
+
+func usualPort(redfish bool) uint16 {
+	if redfish {
+		return 443
+	}
+	return defaultBMCPort
 }
 
 func parseBMCAddress(text string, port uint16) (netip.AddrPort, error) {

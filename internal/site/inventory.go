@@ -38,14 +38,21 @@ func newInventory(d *hclfile.Decoder, s *Site) *inventory {
 }
 
 func (inv *inventory) add(n *Node, block hcl.Range) bool {
+	claimed := inv.claimName(n, block)
+	if claimed {
+		inv.site.Nodes = append(inv.site.Nodes, n)
+	}
+	return claimed
+}
+
+func (inv *inventory) claimName(n *Node, block hcl.Range) bool {
 	inv.blocks[n] = block
-	if other, ok := inv.site.Node(n.Name); ok {
+	if other, ok := inv.site.Any(n.Name); ok {
 		inv.decoder.Report(block, "Duplicate node",
 			fmt.Sprintf("%s and %s have the same name; rename or remove one", inv.describe(other), inv.describe(n)))
 		return false
 	}
 	inv.site.byName[strings.ToLower(n.Name)] = n
-	inv.site.Nodes = append(inv.site.Nodes, n)
 	return true
 }
 

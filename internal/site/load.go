@@ -47,6 +47,7 @@ type fileBody struct {
 	Schedulers   []schedulerBlock          `hcl:"scheduler,block"`
 	Networks     []networkBlock            `hcl:"network,block"`
 	Nodes        []nodesBlock              `hcl:"nodes,block"`
+	Machines     []machinesBlock           `hcl:"machines,block"`
 }
 
 // Load reads and checks a site file. If the file can be read but is invalid,
@@ -56,6 +57,11 @@ func Load(path string) (*Site, error) {
 	if err != nil {
 		return nil, fmt.Errorf("site file: %w", err)
 	}
+	return Parse(path, src)
+}
+
+// Parse is Load for what a file is to hold.
+func Parse(path string, src []byte) (*Site, error) {
 	absolute, err := filepath.Abs(path)
 	if err != nil {
 		return nil, fmt.Errorf("site file: %w", err)
@@ -96,7 +102,7 @@ func Load(path string) (*Site, error) {
 	if err := d.Err(); err != nil {
 		return nil, err
 	}
-	if decodeNodes(d, body.Nodes, s); d.Err() == nil {
+	if decodeNodes(d, body.Nodes, body.Machines, s); d.Err() == nil {
 		decodeSchedulers(d, body.Schedulers, s)
 	}
 	if err := d.Err(); err != nil {

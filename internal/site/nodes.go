@@ -14,16 +14,16 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/internal/hclfile"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 
 const (
-	defaultConsole = "ttyS0,115200"
-	maxNameLength  = 64 // Linux's HOST_NAME_MAX
-	minRootSize    = 64 << 20
-	maxRootSize    = 1 << 50
+	maxNameLength = 64 // Linux's HOST_NAME_MAX
+	minRootSize   = 64 << 20
+	maxRootSize   = 1 << 50
 )
 
 // Node is one machine.
@@ -37,8 +37,9 @@ type Node struct {
 	Properties map[string]cty.Value // strings, numbers and bools
 	Firmware   string               // "bios", "uefi", or empty if unknown
 	SecureBoot bool
-	Console    string // the kernel's console= value
-	RootSize   int64  // in bytes; 0 for the default
+	Arch       arch.Arch // arch.Arm, or empty for x86-64
+	Console    string    // the kernel's console= value
+	RootSize   int64     // in bytes; 0 for the default
 	Disks      []DiskRule
 	BMC        BMC
 	Scheduler  *Scheduler // nil if users reserve it themselves
@@ -53,6 +54,7 @@ type nodesBlock struct {
 	Properties *hcl.Attribute   `hcl:"properties"`
 	Firmware   *hcl.Attribute   `hcl:"firmware"`
 	SecureBoot *hcl.Attribute   `hcl:"secure_boot"`
+	Arch       *hcl.Attribute   `hcl:"arch"`
 	Console    *hcl.Attribute   `hcl:"console"`
 	RootSize   *hcl.Attribute   `hcl:"root_size"`
 	Bond       *hcl.Attribute   `hcl:"bond"`
@@ -61,9 +63,12 @@ type nodesBlock struct {
 	BMC        *bmcBlock        `hcl:"bmc,block"`
 }
 
-func decodeNodes(d *hclfile.Decoder, blocks []nodesBlock, s *Site) {
+func decodeNodes(d *hclfile.Decoder, blocks []nodesBlock, machines []machinesBlock, s *Site) {
 	inv := newInventory(d, s)
 	for _, b := range blocks {
+		b.decode(d, inv)
+	}
+	for _, b := range machines {
 		b.decode(d, inv)
 	}
 	slices.SortFunc(s.Nodes, func(a, b *Node) int { return nodeset.Compare(a.Name, b.Name) })
@@ -125,14 +130,21 @@ func expandNames(set string) ([]string, error) {
 
 // decodeCommon returns what all the nodes of the block share.
 func (b nodesBlock) decodeCommon(d *hclfile.Decoder) Node {
-	n := Node{Properties: decodeProperties(d.Optional(b.Properties)), Console: defaultConsole}
+	n := Node{Properties: decodeProperties(d.Optional(b.Properties))}
+	processor := d.Optional(b.Arch)
+	if a, _ := hclfile.Parsed(processor, arch.Parse); a == arch.Arm {
+		n.Arch = a
+	} else if a == arch.Power {
+		processor.Check(errors.New("only x86_64 and aarch64 nodes can be booted"))
+	}
+	n.Console = DefaultConsole(n.Arch)
 	n.Firmware, _ = d.Optional(b.Firmware).Text(checkFirmware)
 	secure := d.Optional(b.SecureBoot)
 	if on := secure.Bool(); on != nil {
 		n.SecureBoot = *on
 	}
-	if n.SecureBoot && n.Firmware == "bios" {
-		secure.Check(errors.New(`a BIOS has no Secure Boot; set firmware = "uefi"`))
+	if n.SecureBoot && (n.Firmware == "bios" || n.Arch != "") {
+		secure.Check(errors.New("Secure Boot needs UEFI on x86-64"))
 	}
 	n.Bond = decodeBond(d.Optional(b.Bond))
 	n.RootSize, _ = hclfile.Parsed(d.Optional(b.RootSize), parseRootSize)
@@ -143,6 +155,14 @@ func (b nodesBlock) decodeCommon(d *hclfile.Decoder) Node {
 		n.Disks = append(n.Disks, disk.decode(d))
 	}
 	return n
+}
+
+// DefaultConsole is the first serial port.
+func DefaultConsole(a arch.Arch) string {
+	if a == arch.Arm {
+		return "ttyAMA0,115200"
+	}
+	return "ttyS0,115200"
 }
 
 // Switch tells nodes on different switches apart, by their property "switch".

@@ -5,9 +5,10 @@ package site
 import (
 	"net"
 	"net/netip"
-	"strings"
+	"slices"
 
 	"github.com/deployer-hpc/deployer/environments"
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/images/mirror"
 )
 
@@ -35,6 +36,7 @@ type Site struct {
 	Networks     []*Network            // on which nodes boot, in the order written
 	DataNetworks []*Network            // the others
 	Nodes        []*Node               // in natural order
+	Machines     []*Node               // which have only a name and a BMC
 
 	byName map[string]*Node // in lower case
 	byMAC  map[string]*Node // the address's bytes
@@ -43,8 +45,18 @@ type Site struct {
 
 // Node finds a node by name, in any case.
 func (s *Site) Node(name string) (*Node, bool) {
-	n, ok := s.byName[strings.ToLower(name)]
-	return n, ok
+	if n, ok := s.Any(name); ok && n.IP.IsValid() {
+		return n, true
+	}
+	return nil, false
+}
+
+// Arches returns the architectures of nodes that are not x86-64.
+func (s *Site) Arches() []arch.Arch {
+	if slices.ContainsFunc(s.Nodes, func(n *Node) bool { return n.Arch == arch.Arm }) {
+		return []arch.Arch{arch.Arm}
+	}
+	return nil
 }
 
 // NodeByMAC finds the node that has an interface with this address.

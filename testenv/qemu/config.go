@@ -48,6 +48,7 @@ type Node struct {
 	// With UEFI: whether it boots by HTTP, and whether it runs only what Microsoft's keys vouch for.
 	HTTPBoot, SecureBoot bool
 	Redfish              bool // the site switches it through that
+	Arm                  bool // needs UEFI, and a boot kit for it
 	DeadClock            bool // it starts in 1970
 	// Dead makes a machine that never starts, though its BMC reports it on.
 	Dead bool

@@ -17,6 +17,9 @@ const (
 
 // ovmf returns the path of the firmware's CODE or its VARS.
 func ovmf(part string, n Node) string {
+	if n.Arm {
+		return "/usr/share/AAVMF/AAVMF_" + part + ".fd"
+	}
 	if n.SecureBoot {
 		return "/usr/share/OVMF/OVMF_" + part + "_4M.ms.fd"
 	}
@@ -36,12 +39,15 @@ func writeNVRAM(nodeDir string, n Node) error {
 func hardware(n Node, index int, bootNet bool) []string {
 	args := []string{
 		"-name", n.Name, "-nodefaults", "-no-user-config", "-display", "none",
-		"-machine", "q35,graphics=off", // SeaBIOS then writes to the serial port
 		"-m", strconv.Itoa(n.MemoryMiB), "-smp", strconv.Itoa(n.CPUs),
-		"-boot", "menu=off,strict=on",
 		"-device", "virtio-rng-pci", // for making keys straight after boot
 	}
 
+	if n.Arm {
+		args = append(args, "-machine", "virt", "-accel", "tcg", "-cpu", "cortex-a72")
+	} else { // without graphics, SeaBIOS writes to the serial port
+		args = append(args, "-machine", "q35,graphics=off", "-boot", "menu=off,strict=on")
+	}
 	// The disks have the boot indexes from 1 up.
 	nicIndex := len(n.Disks) + 1
 	if bootNet {

@@ -79,6 +79,9 @@ func (m *machine) run(ctx context.Context, bootNet bool) error {
 	case <-ctx.Done():
 		return nil
 	}
+	if m.node.Arm {
+		accel = nil
+	}
 	for {
 		select {
 		case <-time.After(m.delay):
@@ -108,7 +111,11 @@ func (m *machine) boot(ctx context.Context, args []string) (reboot bool, err err
 	// Paused until the monitor listens, so that no event is missed.
 	args = append(args, "-no-reboot", "-S", "-qmp", "stdio",
 		"-chardev", "socket,id=console,fd=3", "-serial", "chardev:console")
-	cmd := exec.CommandContext(ctx, qemuProgram, args...)
+	program := qemuProgram
+	if m.node.Arm {
+		program = "qemu-system-aarch64"
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = m.dir.node(m.node.Name), console, []*os.File{guest}
 	commands, err := cmd.StdinPipe()
 	if err != nil {

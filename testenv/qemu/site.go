@@ -36,6 +36,9 @@ func siteFile(cfg Config) []byte {
 	for i, n := range cfg.Nodes {
 		fmt.Fprintf(&b, "\nnodes %s {\nmacs = [%s]\nfirst_ip = %s\nfirmware = %s\n",
 			quote(n.Name), quote(nodeMAC(i).String()), quote(cfg.nodeAddr(i).String()), quote(string(n.Firmware)))
+		if n.Arm {
+			b.WriteString("arch = \"aarch64\"\n")
+		}
 		if n.SecureBoot {
 			b.WriteString("secure_boot = true\n")
 		}

@@ -127,3 +127,5 @@ func upAndWait(dir, mode string) error {
 }
 
 const patience = 3 * time.Minute
+
+func (everyNode) Knock(net.HardwareAddr, pxe.Firmware, bool) {}

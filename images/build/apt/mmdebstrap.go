@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -30,11 +31,12 @@ type Bootstrap struct {
 	Suite                  string
 	Mirror, SecurityMirror string // empty for Debian's own
 	Packages               []string
+	Architectures          string // with commas, the system's own first; empty for amd64
 }
 
 // Key returns everything that decides the result, apart from the mirror's state.
 func (b Bootstrap) Key() []string {
-	return append(b.sources(), b.Packages...)
+	return slices.Concat(b.sources(), b.Packages, strings.Fields(b.Architectures))
 }
 
 // CheckTools fails if this machine cannot run a Command.
@@ -54,7 +56,7 @@ func (b Bootstrap) Command(dir string, flags ...string) ([]string, error) {
 		return nil, err
 	}
 	argv := append([]string{
-		"mmdebstrap", "--verbose", "--format=directory", "--architectures=amd64", "--skip=check/empty",
+		"mmdebstrap", "--verbose", "--format=directory", "--architectures=" + cmp.Or(b.Architectures, "amd64"), "--skip=check/empty",
 		"--keyring=" + debianKeyring, "--include=" + strings.Join(b.Packages, ","),
 	}, flags...)
 	return append(append(argv, b.Suite, dir), b.sources()...), nil
