@@ -99,7 +99,7 @@ drwxrwxrwt tmp
 	wantError(t, install(dir, base, nil, x86), Versions)
 	kernel, err := os.ReadFile(filepath.Join(dir, Kernel))
 	must(t, err)
-	if left, _ := os.ReadDir(dir); string(kernel) != "k" || len(left) != len(files) {
+	if left, _ := os.ReadDir(dir); string(kernel) != "k" || len(left) != len(x86.files()) {
 		t.Errorf("a failure left the kernel %q among %v", kernel, left)
 	}
 	must(t, os.Truncate(filepath.Join(dir, Initrd), 0))
