@@ -23,6 +23,7 @@ func TestConsole(t *testing.T) {
 			if typed, _ := bufio.NewReader(line).ReadString('\r'); typed != "dmesg\r" {
 				t.Errorf("the machine got %q", typed)
 			}
+			time.Sleep(solKeepAlive + time.Second) // as while a kernel starts
 			_, _ = io.WriteString(line, want.String())
 			<-t.Context().Done()
 		}
