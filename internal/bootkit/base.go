@@ -18,7 +18,7 @@ import (
 
 // neededConfig is what the agent relies on in the kernel.
 var neededConfig = []string{
-	"CONFIG_DEVTMPFS=y", "CONFIG_FW_LOADER_COMPRESS_ZSTD=y", "CONFIG_KEXEC_FILE=y", "CONFIG_MODULE_DECOMPRESS=y", "CONFIG_RD_ZSTD=y",
+	"CONFIG_DEVTMPFS=y", "CONFIG_FW_LOADER_COMPRESS_ZSTD=y", "CONFIG_MODULE_DECOMPRESS=y", "CONFIG_RD_ZSTD=y",
 }
 
 // initrdDir is where the base has the files of the initrd.
@@ -113,7 +113,7 @@ func (u unpacked) kernelVersion() (string, error) {
 		return "", err
 	}
 	lines := strings.Split(string(config), "\n")
-	for _, setting := range neededConfig {
+	for _, setting := range slices.Concat(neededConfig, u.platform.config) {
 		if !slices.Contains(lines, setting) {
 			return "", fmt.Errorf("kernel %s lacks %s, which the agent needs; check that the mirror has Debian's own kernel", version, setting)
 		}

@@ -14,6 +14,7 @@ type platform struct {
 	arch     arch.Arch
 	program  elf.Machine
 	packages []string          // besides the common ones
+	config   []string          // that its kernel needs besides
 	loaders  map[string]string // the kit's files, and where the packages have them
 	signed   map[string]string // the same for the initrd
 	grub     string            // its platform for UEFI
@@ -22,7 +23,7 @@ type platform struct {
 
 var (
 	x86 = platform{
-		arch: arch.X86, program: elf.EM_X86_64, grub: "x86_64-efi", efi: "BOOTX64.EFI",
+		arch: arch.X86, program: elf.EM_X86_64, grub: "x86_64-efi", efi: "BOOTX64.EFI", config: []string{"CONFIG_KEXEC_FILE=y"},
 		packages: []string{"linux-image-amd64", "grub-pc-bin", "grub-efi-amd64-bin", "shim-signed", "grub-efi-amd64-signed", "busybox-static", "e2fsck-static"},
 		loaders: map[string]string{
 			BIOSiPXE: "usr/lib/ipxe/undionly.kpxe", UEFIiPXE: "usr/lib/ipxe/snponly.efi",

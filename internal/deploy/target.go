@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/site"
@@ -147,5 +148,6 @@ func (t *target) bringUp(ctx context.Context, record state.Node) error {
 	if err != nil {
 		return fmt.Errorf("write: %w", err)
 	}
-	return t.start(ctx, boot, done.HostKey, t.Cold || done.OtherKernels || slices.Contains(record.NoKexec, t.image.System.KernelVersion))
+	// Debian's arm64 kernel has no kexec_file_load.
+	return t.start(ctx, boot, done.HostKey, t.Cold || t.node.Arch == arch.Arm || done.OtherKernels || slices.Contains(record.NoKexec, t.image.System.KernelVersion))
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/internal/bootkit"
 	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 	"github.com/deployer-hpc/deployer/internal/hub"
@@ -21,7 +22,7 @@ func (t *target) reach(ctx context.Context, record state.Node) (*hub.Boot, error
 	if record.Holder != state.Nobody && record.Holder != t.Holder {
 		return t.m.netboot(ctx, t.node, t.begin)
 	}
-	if record.HostKey != "" && record.Boot == "" && len(record.NoKexec) == 0 && t.Attempt == 1 {
+	if record.HostKey != "" && record.Boot == "" && len(record.NoKexec) == 0 && t.Attempt == 1 && t.node.Arch != arch.Arm {
 		host := remote.Host{Addr: t.node.IP, Key: record.HostKey}
 		if t.m.shows(ctx, host, record.Deployment) {
 			boot, err := t.warmBoot(ctx, host, record.Hardware.BootMAC)
