@@ -16,7 +16,7 @@ RUN_PACKAGES  := ca-certificates curl debian-archive-keyring mmdebstrap openssh-
 LAB_PACKAGES  := iproute2 ipxe-qemu openipmi ovmf qemu-system-x86 seabios
 TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool ipxe libcap2-bin mtools redfishtool rpm xz-utils zstd
 VM_PACKAGES   := createrepo-c dnsmasq-base qemu-efi-aarch64 qemu-system-arm qemu-user-static rsync
-BENCH_PACKAGES := mbuffer socat udpcast
+BENCH_PACKAGES := dnsmasq-base mbuffer socat udpcast
 SCHEDULER_PACKAGES := slurmctld slurmd slurm-client munge oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node \
 	libjson-perl postgresql openssh-server gridengine-master gridengine-exec gridengine-client
 

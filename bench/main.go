@@ -41,6 +41,7 @@ func printed[T any](bench func(context.Context, options) (T, error)) func(contex
 var cases = map[string]func(context.Context, options) error{
 	"write": printed(benchWrite), "fanout": printed(benchFanout), "scale": printed(benchScale),
 	"redeploy": printed(benchRedeploy), "update": printed(benchUpdate), "boot": printed(benchBoot), "snapshot": printed(benchSnapshot),
+	"control": printed(benchControl), "storm": printed(benchStorm), "cycles": printed(benchCycles),
 }
 
 func main() {

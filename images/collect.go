@@ -92,7 +92,7 @@ func (s *Store) removeImages(kept map[string]bool) error {
 	if err != nil {
 		return err
 	}
-	bin, err := os.MkdirTemp(s.path("incoming"), "")
+	bin, err := s.Scratch()
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func (s *Store) Import(ctx context.Context, tar io.Reader) (*Manifest, error) {
 
 // ImportIf is Import of at most room new bytes. admit may commit the image, and make it needed before Collect can look.
 func (s *Store) ImportIf(ctx context.Context, tar io.Reader, room int64, admit func(m *Manifest, commit func() error) error) (*Manifest, error) {
-	dir, err := os.MkdirTemp(s.path("incoming"), "")
+	dir, err := s.Scratch()
 	if err != nil {
 		return nil, err
 	}

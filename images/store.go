@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"weak"
 
 	"github.com/google/renameio/v2"
 )
@@ -32,25 +33,34 @@ type Store struct {
 	steady     sync.RWMutex // Collect holds it to remove things
 	importsMu  sync.Mutex   // taken inside steady
 	imports    map[*incoming]bool
+	sharing    sync.Mutex
+	shared     map[string]sharedManifest // by digest
+}
+
+// CheckFormat fails for a store that this release cannot read. It changes nothing.
+func CheckFormat(dir string) error {
+	data, err := os.ReadFile(filepath.Join(dir, "format"))
+	if format := strings.TrimSpace(string(data)); err == nil && format != storeFormat {
+		return fmt.Errorf("the image store %s has format %.20q, but this deployer reads format %s; use a newer deployer", dir, format, storeFormat)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 // OpenStore opens the store in dir, or makes one. Only one process may have it open.
 func OpenStore(dir string) (*Store, error) {
-	s := &Store{dir: dir, imports: map[*incoming]bool{}}
-	format, err := os.ReadFile(s.path("format"))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	s := &Store{dir: dir, imports: map[*incoming]bool{}, shared: map[string]sharedManifest{}}
+	if err := CheckFormat(dir); err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(s.path("format")); errors.Is(err, fs.ErrNotExist) {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
 		}
 		if err := renameio.WriteFile(s.path("format"), []byte(storeFormat+"\n"), 0o600); err != nil {
 			return nil, err
 		}
-	case err != nil:
-		return nil, err
-	case strings.TrimSpace(string(format)) != storeFormat:
-		return nil, fmt.Errorf("the image store %s has format %.20q, but this deployer reads format %s; use a newer deployer",
-			dir, strings.TrimSpace(string(format)), storeFormat)
 	}
 	if err := os.RemoveAll(s.path("incoming")); err != nil {
 		return nil, err
@@ -95,6 +105,32 @@ func (s *Store) Manifest(digest string) (*Manifest, error) {
 		return nil, fmt.Errorf("image %s: manifest: %w", digest, err)
 	}
 	return &m, nil
+}
+
+type sharedManifest struct {
+	weak.Pointer[Manifest]
+	from fs.FileInfo
+}
+
+// SharedManifest is Manifest for many who hold it at once. It must not be changed.
+func (s *Store) SharedManifest(digest string) (*Manifest, error) {
+	dir, err := s.imageDir(digest)
+	if err != nil {
+		return nil, err
+	}
+	info, err := os.Stat(filepath.Join(dir, "manifest"))
+	if err != nil {
+		return nil, fmt.Errorf("image %s: %w", digest, err)
+	}
+	s.sharing.Lock()
+	defer s.sharing.Unlock()
+	old := s.shared[digest]
+	if m := old.Value(); m != nil && os.SameFile(old.from, info) && old.from.ModTime().Equal(info.ModTime()) {
+		return m, nil
+	}
+	m, err := s.Manifest(digest)
+	s.shared[digest] = sharedManifest{weak.Make(m), info}
+	return m, err
 }
 
 // ReadChunk fills buf, which has its stored size, with the stored form of a chunk. Chunk.Verify checks it.

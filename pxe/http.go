@@ -13,10 +13,13 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/deployer-hpc/deployer/internal/fair"
 )
 
 const (
-	fileScript = "script"
+	fileScript     = "script"
+	maxConnections = 64 // from one address
 
 	// A download may take any time, so long as each piece arrives within stallTimeout.
 	pieceSize    = 1 << 20
@@ -36,14 +39,15 @@ func (s *Server) serveHTTP(ctx context.Context) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /boot/{mac}/{name}", s.serveFile)
 	var conns sync.WaitGroup
+	limit := fair.Connections(maxConnections, fair.ByAddress)
 	srv := &http.Server{
 		Handler:        mux,
 		ReadTimeout:    stallTimeout,
 		MaxHeaderBytes: 8 << 10,
 		ErrorLog:       slog.NewLogLogger(s.cfg.Log.Handler(), slog.LevelWarn),
 		// Close does not wait for handlers, and they call the Booter.
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			switch state {
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			switch limit(conn, state); state {
 			case http.StateNew:
 				conns.Add(1)
 			case http.StateClosed:

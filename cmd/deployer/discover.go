@@ -179,7 +179,7 @@ func newReloadCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "reload",
 		Short: "Have the server read its site file again (admins)",
-		Long:  "Have the server read its site file again, if that is valid. Deployments resume, but SSH and console sessions through the server are cut.",
+		Long:  "Have the server read its site file again, if that is valid. Nothing that is under way is interrupted.",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return a.client().Reload(cmd.Context()) },
 	}

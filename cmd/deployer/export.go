@@ -97,15 +97,19 @@ func runExport(ctx context.Context, a *app, o exportOptions, ref string) (done e
 		done.To, err = b.Push(ctx, o.push)
 		return done, err
 	}
-	return done, writeWhole(o.output, b.Write)
+	return done, writeWhole(o.output, 0o666, b.Write)
 }
 
 // writeWhole leaves no file but a complete one.
-func writeWhole(path string, write func(io.Writer) error) error {
+func writeWhole(path string, mode os.FileMode, write func(io.Writer) error) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fault.Invalid.Errorf("%s exists, and is not a regular file", path)
 	}
-	f, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o666), renameio.WithExistingPermissions(), renameio.WithTempDir(filepath.Dir(path)))
+	options := []renameio.Option{renameio.WithPermissions(mode), renameio.WithTempDir(filepath.Dir(path))}
+	if mode&0o077 != 0 { // a secret does not take the mode of an older file
+		options = append(options, renameio.WithExistingPermissions())
+	}
+	f, err := renameio.NewPendingFile(path, options...)
 	if err != nil {
 		return err
 	}
@@ -135,5 +139,5 @@ func exportKadeploy(ctx context.Context, a *app, v api.Version, dir string) (des
 	if err != nil {
 		return "", err
 	}
-	return base + ".yaml", writeWhole(base+".tar.zst", func(w io.Writer) error { return bundle.WriteTarZst(ctx, a.client(), v.Image, w) })
+	return base + ".yaml", writeWhole(base+".tar.zst", 0o666, func(w io.Writer) error { return bundle.WriteTarZst(ctx, a.client(), v.Image, w) })
 }

@@ -45,7 +45,7 @@ func newRootCommand(a *app) *cobra.Command {
 		{"Reproducing:", []*cobra.Command{newSnapshotCommand(a), newVerifyCommand(a), newRecordCommand(a), newStoreCommand(a)}},
 		{"Using nodes:", []*cobra.Command{newNodesCommand(a), newSSHCommand(a), newExecCommand(a), newCopyCommand(a), newSSHConfigCommand(a), newPowerCommand(a), newRebootCommand(a), newConsoleCommand(a), newNodesetCommand(a), newProxyCommand(a)}},
 		{"Accounts:", []*cobra.Command{newTokenCommand(a), newLoginCommand(a), newAuditCommand(a), newUsageCommand(a)}},
-		{"Running a site:", []*cobra.Command{newInitCommand(a), newServeCommand(), newReloadCommand(a), newDoctorCommand(a), newConvertCommand(), newHookCommand(a), newKitCommand(), newLabCommand(a)}},
+		{"Running a site:", []*cobra.Command{newInitCommand(a), newServeCommand(), newReloadCommand(a), newBackupCommand(a), newRestoreCommand(a), newDoctorCommand(a), newConvertCommand(), newHookCommand(a), newKitCommand(), newLabCommand(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: g.title, Title: g.title})
 		for _, cmd := range g.commands {

@@ -35,7 +35,11 @@ func newServeCommand() *cobra.Command {
 			if debug {
 				level = slog.LevelDebug
 			}
-			return server.Run(cmd.Context(), serverOptions(s, level))
+			srv, err := server.Open(serverOptions(s, level))
+			if err != nil {
+				return err
+			}
+			return srv.Serve(cmd.Context())
 		},
 	}
 	cmd.Flags().StringVar(&file, "site", defaultSiteFile, "the site `file`")

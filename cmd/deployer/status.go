@@ -34,28 +34,25 @@ func deploymentCommand(a *app, name, short string, run func(context.Context, api
 	}
 }
 
-func findDeployment(ctx context.Context, a *app, args []string) (api.Deployment, error) {
+func findDeployment(ctx context.Context, a *app, args []string) (_ api.Deployment, err error) {
+	var id int64
 	if len(args) == 1 {
-		id, err := parseID(args[0])
-		if err != nil {
+		if id, err = parseID(args[0]); err != nil {
 			return api.Deployment{}, err
 		}
-		return a.client().Deployment(ctx, id)
 	}
-	latest, err := a.client().Deployments(ctx, false, 1)
-	if err != nil {
-		return api.Deployment{}, err
-	}
-	if len(latest) == 0 {
-		return api.Deployment{}, fault.NotFound.Errorf("you have no deployment yet")
-	}
-	return latest[0], nil
+	return a.client().Brief(ctx, id)
 }
 
 func newStatusCommand(a *app) *cobra.Command {
 	var only string
 	var all bool
-	cmd := deploymentCommand(a, "status", "Show where each node of a deployment is", func(_ context.Context, d api.Deployment) error {
+	cmd := deploymentCommand(a, "status", "Show where each node of a deployment is", func(ctx context.Context, d api.Deployment) (err error) {
+		if d.Steps != nil && (only != "" || a.json) {
+			if d, err = a.client().Deployment(ctx, d.ID); err != nil {
+				return err
+			}
+		}
 		if only != "" {
 			return printNodesIn(a, d, only)
 		}

@@ -33,6 +33,15 @@ func Noise(seed byte, size int) []byte {
 // System returns the canonical tar of a tree that passes for a system, with more files.
 func System(t rapid.TB, more ...File) []byte {
 	t.Helper()
+	canonical, err := SystemTar(more...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return canonical
+}
+
+// SystemTar is System outside a test.
+func SystemTar(more ...File) ([]byte, error) {
 	var files []File
 	for _, name := range []string{
 		"boot/vmlinuz-6.1.0", "boot/initrd.img-6.1.0", "usr/sbin/sshd", "usr/lib/systemd/systemd", "usr/lib/systemd/systemd-networkd",
@@ -52,13 +61,11 @@ func System(t rapid.TB, more ...File) []byte {
 			f.ModTime = time.Unix(1_700_000_000, 0)
 		}
 		if err := w.WriteHeader(&f.Header); err != nil {
-			t.Fatal(err)
+			return nil, err
 		}
 		_, _ = w.Write(f.Content)
 	}
 	_ = w.Close()
-	if err := tree.Canonicalize(&canonical, bytes.NewReader(plain.Bytes()), int64(plain.Len()), tree.Options{}); err != nil {
-		t.Fatal(err)
-	}
-	return canonical.Bytes()
+	err := tree.Canonicalize(&canonical, bytes.NewReader(plain.Bytes()), int64(plain.Len()), tree.Options{})
+	return canonical.Bytes(), err
 }

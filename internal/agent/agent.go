@@ -7,13 +7,12 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/lldp"
 	"github.com/deployer-hpc/deployer/internal/swarm"
+	"github.com/deployer-hpc/deployer/internal/uplink"
 )
 
 // Machine is the hardware, as far as a process that is not PID 1 would have to pretend.
@@ -36,14 +35,14 @@ type Agent struct {
 	Kit     fs.FS // the files of the initrd
 	Log     *slog.Logger
 
-	server    *client
+	server    *uplink.Client
 	installed *installation
 	source    *swarm.Node
 }
 
 // Run serves the server until it disowns this boot or ctx ends.
 func (a *Agent) Run(ctx context.Context) error {
-	server, now, err := enrol(ctx, a.Params, a.Log)
+	server, now, err := uplink.Enrol(ctx, a.Params, uplink.Direct, a.Log)
 	if err != nil {
 		return err
 	}
@@ -54,90 +53,30 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 
 	defer a.forget()
-	stop := func() {}
-	defer func() { stop() }()
-	for have := ""; ; {
-		task, err := get[agentapi.Task](ctx, server, agentapi.PathTask+"?have="+have)
-		if err != nil {
-			return err
-		}
-		if task.ID != have {
-			stop()
-			have, stop = task.ID, background(ctx, func(ctx context.Context) { a.carryOut(ctx, task) })
-		}
-	}
+	return server.Serve(ctx, a)
 }
 
-// background starts work and returns a function that cancels it and waits for it.
-func background(ctx context.Context, work func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var wg sync.WaitGroup
-	wg.Go(func() { work(ctx) })
-	return func() {
-		cancel()
-		wg.Wait()
-	}
-}
-
-func (a *Agent) carryOut(ctx context.Context, task *agentapi.Task) {
-	var (
-		report agentapi.Report
-		err    error
-	)
+// Work is for uplink.Worker.
+func (a *Agent) Work(ctx context.Context, task *agentapi.Task, p *uplink.Progress) (report agentapi.Report, err error) {
 	switch {
 	case task.Inspect != nil:
 		report.Hardware, err = a.inspect(ctx, task.Inspect)
 	case task.Install != nil:
-		var done agentapi.Installed
-		report = a.reporting(ctx, task.ID, func(p *progress) { done, err = a.install(ctx, task.ID, task.Install, &p.bytes) })
-		report.Installed = done
+		report.Installed, err = a.install(ctx, task.ID, task.Install, &p.Bytes)
 	case task.Erase != nil:
-		report = a.reporting(ctx, task.ID, func(p *progress) { err = a.erase(ctx, task.Erase, p) })
+		err = a.erase(ctx, task.Erase, p)
 	case task.Rescue != nil:
 		report.HostKey, err = a.Machine.Rescue(task.Rescue.Keys)
 	case task.Kexec != nil:
 		err = a.loadInstalled()
-	default:
-		return
 	}
-	if err != nil {
-		a.Log.Error("task failed", "error", err)
-		report.Error = err.Error()
-	}
-	report.Task, report.Done = task.ID, true
-	// Should this not arrive, the server has moved on and will say what is next.
-	_, _ = a.server.post(ctx, agentapi.PathReport, report)
-	if task.Kexec != nil && err == nil {
-		a.Log.Info("starting the system")
-		if err := a.Machine.Start(); err != nil {
-			a.Log.Error("kexec failed", "error", err)
-		}
-	}
+	return report, err
 }
 
-type progress struct {
-	bytes  atomic.Int64
-	method atomic.Pointer[string]
-}
-
-// reporting keeps the server told of work's progress, and returns the last of it.
-func (a *Agent) reporting(ctx context.Context, task string, work func(*progress)) agentapi.Report {
-	var p progress
-	p.method.Store(new(string))
-	report := func() agentapi.Report {
-		return agentapi.Report{Task: task, Bytes: p.bytes.Load(), Method: *p.method.Load()}
+// Kexec is for uplink.Worker.
+func (a *Agent) Kexec() {
+	a.Log.Info("starting the system")
+	if err := a.Machine.Start(); err != nil {
+		a.Log.Error("kexec failed", "error", err)
 	}
-	stop := background(ctx, func(ctx context.Context) {
-		for tick := time.Tick(500 * time.Millisecond); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-tick:
-				_, _ = a.server.post(ctx, agentapi.PathReport, report())
-			}
-		}
-	})
-	defer stop()
-	work(&p)
-	return report()
 }

@@ -10,10 +10,11 @@ import (
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/imaging"
+	"github.com/deployer-hpc/deployer/internal/uplink"
 )
 
 // erase works on all disks at once.
-func (a *Agent) erase(ctx context.Context, in *agentapi.Erase, p *progress) error {
+func (a *Agent) erase(ctx context.Context, in *agentapi.Erase, p *uplink.Progress) error {
 	a.forget()
 	var (
 		g       errgroup.Group
@@ -26,10 +27,10 @@ func (a *Agent) erase(ctx context.Context, in *agentapi.Erase, p *progress) erro
 		note := func(method string, done int64) {
 			mu.Lock()
 			defer mu.Unlock()
-			p.bytes.Add(done - before)
+			p.Bytes.Add(done - before)
 			before, methods[i] = done, method
 			distinct := slices.Compact(slices.Sorted(slices.Values(methods)))
-			p.method.Store(new(strings.TrimPrefix(strings.Join(distinct, ", "), ", ")))
+			p.Method.Store(new(strings.TrimPrefix(strings.Join(distinct, ", "), ", ")))
 		}
 		g.Go(func() error {
 			return withDisk(name, func(d *imaging.Disk) error {

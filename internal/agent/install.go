@@ -15,6 +15,7 @@ import (
 	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 	"github.com/deployer-hpc/deployer/internal/imaging"
 	"github.com/deployer-hpc/deployer/internal/swarm"
+	"github.com/deployer-hpc/deployer/internal/uplink"
 )
 
 // installation is a complete system on a disk.
@@ -45,7 +46,7 @@ func (a *Agent) forget() {
 // install writes the boot loader last, so that an interrupted installation does not boot.
 func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, written *atomic.Int64) (done agentapi.Installed, err error) {
 	a.forget()
-	manifest, err := get[images.Manifest](ctx, a.server, agentapi.PathManifest+"?task="+task)
+	manifest, err := uplink.Get[images.Manifest](ctx, a.server, agentapi.PathManifest+"?task="+task)
 	if err != nil {
 		return done, err
 	}
@@ -53,11 +54,11 @@ func (a *Agent) install(ctx context.Context, task string, in *agentapi.Install, 
 	if in.Previous == manifest.Digest {
 		previous = manifest
 	} else if in.Previous != "" {
-		if previous, err = get[images.Manifest](ctx, a.server, agentapi.PathManifest+"?previous&task="+task); err != nil {
+		if previous, err = uplink.Get[images.Manifest](ctx, a.server, agentapi.PathManifest+"?previous&task="+task); err != nil {
 			return done, err
 		}
 	}
-	source := &swarm.Node{Image: manifest, Server: tracker{a.server, task}, Key: in.SwarmKey, IP: a.Params.Addr.Addr(), Log: a.Log}
+	source := &swarm.Node{Image: manifest, Server: a.server.Tracker(task), Key: in.SwarmKey, IP: a.Params.Addr.Addr(), Log: a.Log}
 	a.source = source
 	defer func() { time.AfterFunc(linger, source.Close) }()
 	image := imaging.Image{Manifest: manifest, Previous: previous, Source: source, RootSize: in.RootSize, Scratch: in.Scratch, Written: written}

@@ -15,7 +15,7 @@ import (
 const (
 	PathEnrol      = "/v1/enrol"      // POST Enrolment, for Credentials
 	PathTask       = "/v1/task"       // GET ?have=ID, for the Task once its ID differs
-	PathReport     = "/v1/report"     // POST Report
+	PathReport     = "/v1/report"     // POST Report, for a Receipt; refused once the task is over
 	PathManifest   = "/v1/manifest"   // GET ?task=ID, and &previous for that of Install.Previous
 	PathChunks     = "/v1/chunks"     // POST ?task=ID swarm.Want, for some chunks
 	PathNeighbours = "/v1/neighbours" // POST ?task=ID swarm.Hello, for a list of swarm.Neighbour
@@ -105,6 +105,14 @@ type Report struct {
 	Method   string    `json:"method,omitempty"`   // of Erase
 	Installed
 }
+
+// Receipt answers a Report.
+type Receipt struct {
+	Pause time.Duration `json:"pause"` // until the next
+}
+
+// MinPause is the Pause of a server that has little to do.
+const MinPause = 500 * time.Millisecond
 
 // Installed is what came of an Install.
 type Installed struct {

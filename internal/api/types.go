@@ -16,8 +16,6 @@ type Info struct {
 	User     string     `json:"user"`
 	Admin    bool       `json:"admin"`
 	Mirrors  mirror.Set `json:"mirrors"`
-	Started  time.Time  `json:"started" doc:"When it read its site file."`
-	Refused  string     `json:"refused,omitempty" doc:"For admins: why the last reload did not take."`
 	SiteFile string     `json:"site_file,omitempty" doc:"For admins on the server's machine."`
 }
 
@@ -175,6 +173,7 @@ type Deployment struct {
 	Started      time.Time             `json:"started"`
 	Finished     time.Time             `json:"finished,omitzero" required:"false"`
 	Nodes        []Target              `json:"nodes"`
+	Steps        []StepGroup           `json:"steps,omitempty" doc:"In a brief answer."`
 }
 
 // The states of a Deployment.
@@ -243,4 +242,11 @@ type Event struct {
 	Node    string    `json:"node,omitempty"`
 	Step    string    `json:"step,omitempty"`
 	Message string    `json:"message"`
+}
+
+// Restored is what became of one version of a backup.
+type Restored struct {
+	Version string `json:"version"`
+	Outcome string `json:"outcome,omitempty" enum:"sound,mended,restored"`
+	Error   string `json:"error,omitempty"`
 }

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/deployer-hpc/deployer/environments"
@@ -24,7 +25,7 @@ import (
 type Catalog struct {
 	DB    *state.DB
 	Store *images.Store
-	Quota int64 // for each user; 0 for none
+	Quota atomic.Int64 // for each user; 0 for none
 
 	turns sync.Map // user name -> chan struct{}
 }
@@ -73,6 +74,13 @@ func (c *Catalog) Register(user identity.User, v state.Version) (state.Version, 
 func (c *Catalog) add(user identity.User, v state.Version) (_ state.Version, err error) {
 	if err := errors.Join(environments.CheckName(v.Name), v.Settings.Validate(), v.Inherited.Validate()); err != nil {
 		return v, fault.Invalid.Wrap(err)
+	}
+	// The server keeps every definition in memory.
+	const maxText = 64 << 20
+	if size, err := c.DB.VersionText(user.Name); err != nil {
+		return v, err
+	} else if size > maxText && !user.Admin {
+		return v, fault.Conflict.Errorf("the sources and locks of your versions take over %d MiB, which is the limit; make room with `deployer env remove`", maxText>>20)
 	}
 	v.Author, v.Created = user.Name, time.Now()
 	err = c.Store.Steady(func() error {

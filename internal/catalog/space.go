@@ -32,10 +32,10 @@ func (c *Catalog) Turn(ctx context.Context, user identity.User) (done func(), _ 
 
 // QuotaOf returns how much user may store.
 func (c *Catalog) QuotaOf(user identity.User) int64 {
-	if user.Admin || c.Quota == 0 {
+	if user.Admin || c.Quota.Load() == 0 {
 		return math.MaxInt64
 	}
-	return c.Quota
+	return c.Quota.Load()
 }
 
 // Upload stores a canonical tar as user's build of a recipe. The caller has user's Turn.

@@ -48,24 +48,9 @@ func (c *Client) Discover(ctx context.Context, r api.DiscoverRequest) ([]api.Mac
 	return post[[]api.Machine](ctx, c, "/discoveries", r)
 }
 
-// Reload has the server read its site file again, and waits until it serves.
+// Reload has the server read its site file again.
 func (c *Client) Reload(ctx context.Context) error {
-	before, err := c.Info(ctx)
-	if err == nil {
-		_, err = post[struct{}](ctx, c, "/reload", struct{}{})
-	}
-	if err != nil {
-		return err
-	}
-	_, err = Patiently(ctx, func() (api.Info, error) {
-		now, err := c.Info(ctx)
-		if err == nil && now.Started.Equal(before.Started) {
-			err = ErrUnreachable
-		} else if now.Refused != "" {
-			err = fmt.Errorf("the server goes on with the site as it was: %s", now.Refused)
-		}
-		return now, err
-	})
+	_, err := post[struct{}](ctx, c, "/reload", struct{}{})
 	return err
 }
 
@@ -165,6 +150,11 @@ func (c *Client) Deployments(ctx context.Context, all bool, limit int) ([]api.De
 // Deployment returns one deployment.
 func (c *Client) Deployment(ctx context.Context, id int64) (api.Deployment, error) {
 	return get[api.Deployment](ctx, c, fmt.Sprint("/deployments/", id), nil)
+}
+
+// Brief is Deployment, but sums up a large one by step. An id of 0 is the caller's latest.
+func (c *Client) Brief(ctx context.Context, id int64) (api.Deployment, error) {
+	return get[api.Deployment](ctx, c, fmt.Sprint("/deployments/", id), url.Values{"brief": {"true"}})
 }
 
 // Log returns the events that follow the one with ID after. With wait, it waits a while for there to be some.

@@ -35,10 +35,7 @@ type Login struct {
 
 // DialSSH connects to the sshd of a node's system, and returns the host key that it must show.
 func (m *Manager) DialSSH(ctx context.Context, n *site.Node, login Login) (net.Conn, string, error) {
-	record, err := m.DB.Node(n.Name)
-	if err != nil {
-		return nil, "", err
-	}
+	record := m.DB.Node(n.Name)
 	hostKey := cmp.Or(record.RescueKey, record.HostKey)
 	if hostKey == "" || login.Holder != state.Admins && login.Holder != record.Holder {
 		return nil, "", fault.Conflict.Errorf("%s has no system of yours; run `deployer deploy` first", n.Name)
@@ -75,11 +72,11 @@ func (m *Manager) admit(ctx context.Context, n *site.Node, record state.Node, ke
 func (m *Manager) Running(holder state.Holder, nodes []string) []remote.Host {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	records, _ := m.DB.NodesNamed(nodes)
 	var hosts []remote.Host
 	for _, name := range nodes {
-		if n, ok := m.Site.Node(name); ok && m.busy[name] == nil && records[name].Holder == holder && records[name].HostKey != "" {
-			hosts = append(hosts, remote.Host{Addr: n.IP, Key: records[name].HostKey})
+		record := m.DB.Node(name)
+		if n, ok := m.Site().Node(name); ok && m.busy[name] == nil && record.Holder == holder && record.HostKey != "" {
+			hosts = append(hosts, remote.Host{Addr: n.IP, Key: record.HostKey})
 		}
 	}
 	return hosts

@@ -32,10 +32,7 @@ func (m *Manager) Survey(ctx context.Context, n *site.Node) (plan DiskPlan, err 
 // the disks that the admin agreed to lose, which must be those of the last Survey.
 func (m *Manager) Adopt(n *site.Node, written []string) error {
 	return m.exclusively(n, &operation{what: "its adoption"}, func() error {
-		record, err := m.DB.Node(n.Name)
-		if err != nil {
-			return err
-		}
+		record := m.DB.Node(n.Name)
 		if record.Hardware == nil {
 			return fault.Conflict.Errorf("its disks have not been inspected")
 		}
@@ -49,8 +46,7 @@ func (m *Manager) Adopt(n *site.Node, written []string) error {
 		if err := m.adopt(n, plan); err != nil {
 			return err
 		}
-		record.Quarantine = ""
-		m.startCleaning(n, record)
+		m.startCleaning(n)
 		return nil
 	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/notify"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 )
@@ -17,6 +18,7 @@ type operation struct {
 	deployment int64
 	holder     state.Holder            // for whom it is done
 	cancel     context.CancelCauseFunc // nil if it is short, or must not be interrupted
+	over       notify.Signal
 }
 
 // checkFree fails if any of the nodes is busy or, unless the work is part of that, being cleaned. The caller holds m.mu.
@@ -47,24 +49,42 @@ func (m *Manager) checkFree(forCleaning bool, nodes ...*site.Node) error {
 
 // preempt gives a node to op, once it has stopped what the node was doing.
 func (m *Manager) preempt(n *site.Node, op *operation, why error) error {
-	return m.Settled.Until(m.ctx, func() bool {
+	for {
 		m.mu.Lock()
-		defer m.mu.Unlock()
 		current := m.busy[n.Name]
 		if current == nil {
 			m.busy[n.Name] = op
-		} else if current.cancel != nil {
+			m.mu.Unlock()
+			return nil
+		}
+		over := current.over.Next()
+		if m.mu.Unlock(); current.cancel != nil {
 			current.cancel(why)
 		}
-		return current == nil
-	})
+		select {
+		case <-over:
+		case <-m.ctx.Done():
+			return context.Cause(m.ctx)
+		}
+	}
 }
 
 func (m *Manager) release(n *site.Node) {
 	m.mu.Lock()
+	m.busy[n.Name].over.Broadcast()
 	delete(m.busy, n.Name)
 	m.mu.Unlock()
 	m.Settled.Broadcast()
+}
+
+// workingFor returns for whom a node is being worked on.
+func (m *Manager) workingFor(n *site.Node) state.Holder {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if op := m.busy[n.Name]; op != nil {
+		return op.holder
+	}
+	return state.Admins
 }
 
 // exclusively runs work as the node's one operation.
@@ -87,11 +107,11 @@ func (m *Manager) exclusively(n *site.Node, op *operation, work func() error) er
 
 // systemOf returns the record of a node that has a system which holder may use.
 func (m *Manager) systemOf(n *site.Node, holder state.Holder) (state.Node, error) {
-	record, err := m.DB.Node(n.Name)
-	if err == nil && (record.HostKey == "" || record.Quarantine != "" || holder != state.Admins && record.Holder != holder) {
-		err = fault.Conflict.Errorf("it has no system of yours; deploy one first")
+	record := m.DB.Node(n.Name)
+	if record.HostKey == "" || record.Quarantine != "" || holder != state.Admins && record.Holder != holder {
+		return record, fault.Conflict.Errorf("it has no system of yours; deploy one first")
 	}
-	return record, err
+	return record, nil
 }
 
 // interruptibly runs work as the node's one operation, which ends with ctx, the server or the reservation.

@@ -24,25 +24,23 @@ type CleanProgress struct {
 // Until then they take no other work. One that cannot be cleaned is quarantined,
 // and one that has left the site file is cleaned if it returns.
 func (m *Manager) Clean(nodes []string) error {
-	for _, name := range nodes {
-		var record state.Node
-		if err := m.DB.UpdateNode(name, func(r *state.Node) {
-			r.Cleaning = true
-			record = *r
-		}); err != nil {
-			return err
+	for _, err := range forEach(nodes, func(_ int, name string) error {
+		err := m.DB.UpdateNode(name, func(r *state.Node) { r.Cleaning = true })
+		if n, ok := m.Site().Node(name); ok {
+			m.startCleaning(n)
 		}
-		if n, ok := m.Site.Node(name); ok {
-			m.startCleaning(n, record)
-		}
+		return err
+	}) {
+		return err
 	}
 	return nil
 }
 
 // startCleaning begins what the node's record says it is owed, if anything.
-func (m *Manager) startCleaning(n *site.Node, record state.Node) {
+func (m *Manager) startCleaning(n *site.Node) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	record := m.DB.Node(n.Name)
 	if !record.Cleaning || record.Quarantine != "" || m.cleaning[n.Name] != nil || m.ctx.Err() != nil {
 		return
 	}
@@ -59,7 +57,7 @@ func (m *Manager) CleanTime(record state.Node) time.Duration {
 	}
 	const firmware, hardDiskBytesPerSecond = 5 * time.Minute, 100e6
 	var largest int64
-	if record.Hardware != nil && !m.Site.Cleaning.Quick {
+	if record.Hardware != nil && !m.Site().Cleaning.Quick {
 		for _, d := range record.Hardware.Disks {
 			if slices.Contains(record.Writable, d.ID()) {
 				largest = max(largest, d.Size)
@@ -105,9 +103,8 @@ func (c *cleaning) run() {
 		action.What, action.Detail = "quarantined", Printable("cleaning failed: "+err.Error())
 		m.Log.Error("node quarantined", "node", name, "error", err)
 	}
-	// Under the lock, so that nobody sees the record without the cleaning or the reverse.
-	m.mu.Lock()
-	saveErr := m.DB.UpdateNode(name, func(r *state.Node) {
+	// The node stays taken until that is stored, which a full disk may put off.
+	for m.DB.UpdateNode(name, func(r *state.Node) {
 		if err != nil {
 			r.Quarantine = action.Detail
 			return
@@ -116,15 +113,18 @@ func (c *cleaning) run() {
 		if method != "" {
 			r.CleanTime = took
 		}
-	})
+	}) != nil && sleep(m.ctx, 5*time.Second) == nil {
+		m.Log.Error("cannot record a cleaning; trying again", "node", name)
+	}
+	if method != "" || err != nil {
+		if err := m.DB.Audit(action); err != nil {
+			m.Log.Error("cannot write the audit log", "error", err)
+		}
+	}
+	m.mu.Lock()
 	delete(m.cleaning, name)
 	m.mu.Unlock()
-	if method != "" || err != nil {
-		saveErr = errors.Join(saveErr, m.DB.Audit(action))
-	}
-	if saveErr != nil {
-		m.Log.Error("cannot record a cleaning", "node", name, "error", saveErr)
-	}
+	m.startCleaning(c.node) // if one was asked for meanwhile
 	m.Settled.Broadcast()
 }
 
@@ -135,9 +135,8 @@ func (c *cleaning) eraseIfUsed() (method string, err error) {
 		return "", err
 	}
 	defer m.release(n)
-	record, err := m.DB.Node(n.Name)
-	if err != nil || !record.Holder.Private() {
-		return "", err
+	if !m.DB.Node(n.Name).Holder.Private() {
+		return "", nil
 	}
 	err = m.retry(m.ctx, func(int) error {
 		// Never the agent that may be waiting there: it has mounted the holder's files.
@@ -154,8 +153,8 @@ func (c *cleaning) eraseIfUsed() (method string, err error) {
 			return err
 		}
 		c.begin(state.Erase, "")
-		method, err = m.erase(m.ctx, n, boot, plan, m.Site.Cleaning.Quick, c.eraseProgress(plan))
-		if err == nil && m.Site.Cleaning.Then == site.ThenStandby && m.Site.Cleaning.Environment != "" {
+		method, err = m.erase(m.ctx, n, boot, plan, m.Site().Cleaning.Quick, c.eraseProgress(plan))
+		if err == nil && m.Site().Cleaning.Then == site.ThenStandby && m.Site().Cleaning.Environment != "" {
 			c.begin("preload", "")
 			// The node is clean all the same: the next deployment will only take longer.
 			if err := c.preload(boot, plan); err != nil {
@@ -201,7 +200,7 @@ func (m *Manager) erase(ctx context.Context, n *site.Node, boot *hub.Boot, plan 
 	}); err != nil {
 		return "", err
 	}
-	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Erase: task}, Stall: m.Site.Timeouts.Stall, Progress: progress})
+	report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Erase: task}, Stall: m.Site().Timeouts.Stall, Progress: progress})
 	if err != nil {
 		return "", fmt.Errorf("erase: %w", err)
 	}

@@ -1,17 +1,13 @@
 package deploy
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/remote"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
@@ -30,18 +26,15 @@ func (m *member) host() remote.Host { return remote.Host{Addr: m.peer.Addr, Key:
 func (r *run) members() []*member {
 	targets, err := r.m.DB.Targets(r.ID)
 	r.logFailure(err)
-	records, err := r.m.DB.Nodes()
-	r.logFailure(err)
 	var members []*member
 	for _, t := range targets {
-		n, known := r.m.Site.Node(t.Node)
-		if record := records[t.Node]; known && t.Step == state.Ready && record.Deployment == r.ID {
+		n, known := r.m.Site().Node(t.Node)
+		if record := r.m.DB.Node(t.Node); known && t.Step == state.Ready && record.Deployment == r.ID {
 			members = append(members, &member{t, n, system.Peer{
 				Name: n.Name, Domain: n.Network.Domain, Addr: n.IP, Others: links(n, r.Settings)[1:], Cores: record.Hardware.Cores, HostKey: record.HostKey,
 			}})
 		}
 	}
-	slices.SortFunc(members, func(a, b *member) int { return nodeset.Compare(a.Node, b.Node) })
 	return members
 }
 
@@ -102,52 +95,4 @@ func (m *Manager) runOn(ctx context.Context, host remote.Host, command string, s
 		return err
 	})
 	return out, err
-}
-
-// introduce writes the host files, host keys and names of all members on each.
-func (r *run) introduce(ctx context.Context, members []*member) map[*member]error {
-	peers := make([]system.Peer, len(members))
-	for i, m := range members {
-		peers[i] = m.peer
-	}
-	files := slices.Clip(system.PeerFiles(peers, r.Settings.MPI))
-	failures := forEach(members, func(_ int, m *member) error {
-		err := r.m.retry(ctx, func(int) error {
-			hosts, err := r.m.runOn(ctx, m.host(), "cat "+system.HostsFile, nil)
-			if err != nil {
-				return err
-			}
-			archive, err := pack(append(files, system.File{Path: system.HostsFile, Mode: 0o644, Content: system.Hosts(string(hosts), peers)}))
-			if err == nil {
-				_, err = r.m.runOn(ctx, m.host(), unpackCommand, archive)
-			}
-			return err
-		}, func(error) bool { return true })
-		if err != nil {
-			return fmt.Errorf("host files: %w", err)
-		}
-		return nil
-	})
-	if len(members) > 0 && len(failures) == 0 {
-		r.note("", fmt.Sprintf("%s lists %d ready nodes", system.HostFile, len(members)))
-	}
-	return failures
-}
-
-// unpackCommand takes what pack returns.
-const unpackCommand = "tar -C / -xmf - && if test -e /sys/fs/selinux/enforce; then restorecon -R /etc/deployer /etc/hosts /etc/ssh /root/.ssh || true; fi"
-
-func pack(files []system.File) ([]byte, error) {
-	var buf bytes.Buffer
-	w := tar.NewWriter(&buf)
-	for _, f := range files {
-		if err := w.WriteHeader(&tar.Header{Name: f.Path[1:], Mode: f.Mode, Uid: int(f.UID), Size: int64(len(f.Content))}); err != nil {
-			return nil, err
-		}
-		if _, err := w.Write([]byte(f.Content)); err != nil {
-			return nil, err
-		}
-	}
-	err := w.Close()
-	return buf.Bytes(), err
 }

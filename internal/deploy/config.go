@@ -36,7 +36,7 @@ func links(n *site.Node, s environments.Settings) (all []system.Link) {
 // checkNetworks refuses settings that do not suit the site's networks.
 func (m *Manager) checkNetworks(s environments.Settings, nodes []*site.Node) error {
 	var names []string
-	for _, network := range slices.Concat(m.Site.Networks, m.Site.DataNetworks) {
+	for _, network := range slices.Concat(m.Site().Networks, m.Site().DataNetworks) {
 		names = append(names, network.Name)
 	}
 	for name := range s.MTUs {
@@ -58,7 +58,7 @@ func (m *Manager) systemConfig(d state.Deployment, n *site.Node) (system.Config,
 	if err != nil {
 		return system.Config{}, err
 	}
-	s, here := d.Settings, m.Site
+	s, here := d.Settings, m.Site()
 	c := system.Config{
 		Deployment:     strconv.FormatInt(d.ID, 10),
 		Hostname:       n.Name,

@@ -56,18 +56,24 @@ func ConsoleLines(recording []byte) []string {
 	return lines
 }
 
+// maxWatched is how many consoles of one holder's booting nodes are read at a time. Each must be asked five times a second.
+const maxWatched = 128
+
 // watchingConsole runs wait, and ends it early if the node's console shows that it will not
 // come up. An error gets the console's last lines. A BMC with no console changes nothing.
 func (m *Manager) watchingConsole(ctx context.Context, n *site.Node, wait func(context.Context) error) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	tail := &consoleTail{giveUp: func() { stop(errGaveUp) }}
 	defer stop(nil)
-	holder := state.Admins // of a cleaning
-	m.mu.Lock()
-	if op := m.busy[n.Name]; op != nil && op.holder > 0 {
-		holder = op.holder
+	holder := m.workingFor(n)
+	if holder <= 0 {
+		holder = state.Admins
 	}
-	m.mu.Unlock()
+	free, ok := m.consoles.Try(holder)
+	if !ok {
+		return wait(ctx)
+	}
+	defer free()
 	_, detach := m.watch(n, &watcher{holder: holder, out: func(p []byte) { _, _ = tail.Write(p) }})
 	err := wait(ctx)
 	detach()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -83,13 +84,9 @@ func (m *Manager) Retry(id int64, minNodes int, allow func([]*site.Node) error) 
 	if err := checkMinNodes(minNodes, len(targets)); err != nil {
 		return err
 	}
-	records, err := m.DB.Nodes()
-	if err != nil {
-		return err
-	}
 	var names, taken []string
 	for _, t := range targets {
-		if t.Step != state.Ready && records[t.Node].Deployment > id {
+		if t.Step != state.Ready && m.DB.Node(t.Node).Deployment > id {
 			taken = append(taken, t.Node)
 		} else if t.Step != state.Ready {
 			names = append(names, t.Node)
@@ -135,7 +132,7 @@ func (m *Manager) imageOf(d state.Deployment) (*images.Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	image, err := m.Store.Manifest(v.Image)
+	image, err := m.Store.SharedManifest(v.Image)
 	if err != nil && v.Removed {
 		err = fault.Conflict.Errorf("%s has been removed", catalog.Ref(v))
 	}
@@ -163,7 +160,7 @@ func (m *Manager) resumeDeployments() error {
 
 // launch works on every unfinished target of d. The caller holds m.mu.
 func (m *Manager) launch(d state.Deployment, image *images.Manifest) error {
-	targets, err := m.DB.Targets(d.ID)
+	targets, err := m.DB.KeepTargets(d.ID)
 	if err != nil {
 		return err
 	}
@@ -171,7 +168,7 @@ func (m *Manager) launch(d state.Deployment, image *images.Manifest) error {
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancelCause(m.ctx)
 	for _, t := range targets {
-		n, known := m.Site.Node(t.Node)
+		n, known := m.Site().Node(t.Node)
 		switch {
 		case t.Step == state.Ready:
 			r.ready.Add(1)
@@ -192,8 +189,10 @@ func (m *Manager) launch(d state.Deployment, image *images.Manifest) error {
 	return nil
 }
 
-// introduceEvery is how often the ready nodes learn of each other while others are still under way.
-const introduceEvery = 20 * time.Second
+// lull is how long no node must have become ready before those that are learn of each other, while others are still under way.
+func (r *run) lull() time.Duration {
+	return 10*time.Second + time.Duration(len(r.nodes))*10*time.Millisecond
+}
 
 func (r *run) drive(ctx context.Context) {
 	var wg sync.WaitGroup
@@ -205,15 +204,17 @@ func (r *run) drive(ctx context.Context) {
 		wg.Wait()
 		close(settled)
 	}()
-	for introduced, waiting := r.ready.Load(), true; waiting; {
+	for introduced, before, waiting := r.ready.Load(), int64(-1), true; waiting; {
 		select {
 		case <-settled:
 			waiting = false
-		case <-time.After(introduceEvery):
-			if ready := r.ready.Load(); ready != introduced {
+		case <-time.After(r.lull()):
+			ready := r.ready.Load()
+			if ready == before && ready != introduced {
 				introduced = ready
 				r.introduce(ctx, r.members())
 			}
+			before = ready
 		}
 	}
 	// Nodes that were ready before a cancellation stay so, and need their host files all the same.
@@ -238,10 +239,10 @@ func (r *run) summary() string {
 // record stores that a node reached a step. For the steps that end in failure, message is the error.
 func (r *run) record(t *state.Target, step state.Step, message string) {
 	if slices.Contains(state.Steps, t.Step) {
-		if t.Spent == nil {
-			t.Spent = map[state.Step]time.Duration{}
-		}
-		t.Spent[t.Step] += time.Since(t.Since)
+		spent := map[state.Step]time.Duration{}
+		maps.Copy(spent, t.Spent)
+		spent[t.Step] += time.Since(t.Since)
+		t.Spent = spent
 	}
 	t.Step, t.Since, t.Error = step, time.Now(), ""
 	message = Printable(message)
@@ -291,18 +292,18 @@ func (m *Manager) await(ctx context.Context, id int64) error {
 	}
 }
 
-// Written returns how much of the image each node of a running deployment has on its disk, and the whole.
-func (m *Manager) Written(id int64) (byNode map[string]int64, total int64) {
+// Written returns how much of the image a node of a running deployment has on its disk, and the whole.
+func (m *Manager) Written(id int64) (byNode func(string) int64, total int64) {
 	m.mu.Lock()
 	r := m.running[id]
 	m.mu.Unlock()
-	if r == nil {
-		return nil, 0
+	if r != nil {
+		total, _ = r.image.Size()
 	}
-	byNode = make(map[string]int64, len(r.nodes))
-	for name, t := range r.nodes {
-		byNode[name] = t.written.Load()
-	}
-	total, _ = r.image.Size()
-	return byNode, total
+	return func(node string) int64 {
+		if r == nil || r.nodes[node] == nil {
+			return 0
+		}
+		return r.nodes[node].written.Load()
+	}, total
 }

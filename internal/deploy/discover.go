@@ -13,6 +13,7 @@ import (
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/site"
+	"github.com/deployer-hpc/deployer/internal/state"
 	"github.com/deployer-hpc/deployer/ipmi"
 )
 
@@ -69,10 +70,10 @@ func (m *Manager) Discover(ctx context.Context, s Search) ([]Found, error) {
 }
 
 func (m *Manager) wake(ctx context.Context, bmc BMC, running bool) error {
-	if err := m.awaitPowerOn(ctx); err != nil {
+	if err := m.awaitPowerOn(ctx, state.Admins); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, m.Site.Timeouts.Power)
+	ctx, cancel := context.WithTimeout(ctx, m.Site().Timeouts.Power)
 	defer cancel()
 	if power, err := bmc.Power(ctx); err != nil {
 		return err
@@ -99,8 +100,8 @@ func (m *Manager) meet(ctx context.Context, arrived <-chan *hub.Stranger, expect
 				if s.AwaitAgent(ctx) != nil {
 					return
 				}
-				task := agentapi.Task{Inspect: &agentapi.Inspect{Patience: m.Site.Timeouts.Agent / 10}}
-				if report, err := s.Run(ctx, hub.Job{Task: task, Stall: m.Site.Timeouts.Agent}); err == nil && report.Hardware != nil {
+				task := agentapi.Task{Inspect: &agentapi.Inspect{Patience: m.Site().Timeouts.Agent / 10}}
+				if report, err := s.Run(ctx, hub.Job{Task: task, Stall: m.Site().Timeouts.Agent}); err == nil && report.Hardware != nil {
 					report.Hardware.BootMAC = s.Node.MACs[0].String()
 					met <- Found{Hardware: printableHardware(report.Hardware), Firmware: string(s.Firmware), stranger: s}
 				}
@@ -123,7 +124,7 @@ func (m *Manager) pair(ctx context.Context, bmc BMC, machines []Found) (_ Found,
 	}
 	// One that has died by itself would be taken for this BMC's.
 	machines = without(machines, silent(machines, pingTime))
-	if err := within(ctx, m.Site.Timeouts.Power, "not off within %s", bmc.Off); err != nil {
+	if err := within(ctx, m.Site().Timeouts.Power, "not off within %s", bmc.Off); err != nil {
 		return Found{Problem: err}, machines
 	}
 	gone := silent(machines, 3*time.Second)

@@ -42,7 +42,7 @@ func (t *target) checks() (all []check) {
 			check{advisory: true, failure: "its firmware sets the processors' speed, so kernel.governor has no effect", command: "ls " + system.GovernorFiles + " 2>&1"},
 			check{failure: "its processors have no governor " + s.Governor, command: "! grep -shvx " + s.Governor + " " + system.GovernorFiles + " >&2"})
 	}
-	for _, m := range environments.WithMounts(t.m.Site.Mounts, s.Mounts) {
+	for _, m := range environments.WithMounts(t.m.Site().Mounts, s.Mounts) {
 		all = append(all, check{
 			advisory: !slices.Contains(s.Mounts, m), // an image need not have clients for all that a site has
 			failure:  fmt.Sprintf("cannot mount %s on %s; check the source, and that the image has the client for %s", m.Source, m.Path, m.Type),
@@ -61,17 +61,14 @@ func (t *target) checks() (all []check) {
 
 // finish checks that the settings took in a system that is up, and runs the environment's scripts there.
 func (t *target) finish(ctx context.Context) error {
-	record, err := t.m.DB.Node(t.Node)
-	if err != nil {
-		return err
-	}
+	record := t.m.DB.Node(t.Node)
 	host, checks := remote.Host{Addr: t.node.IP, Key: record.HostKey}, t.checks()
 	if len(checks) > 0 {
 		t.begin(state.Check, "checking the settings")
 	}
 	for _, c := range checks {
 		_, err := t.m.runOn(ctx, host, c.command, nil)
-		for start := time.Now(); err != nil && c.slow && time.Since(start) < t.m.Site.Timeouts.Stall && sleep(ctx, time.Second) == nil; {
+		for start := time.Now(); err != nil && c.slow && time.Since(start) < t.m.Site().Timeouts.Stall && sleep(ctx, time.Second) == nil; {
 			_, err = t.m.runOn(ctx, host, c.command, nil)
 		}
 		if err != nil && c.advisory {
@@ -95,7 +92,7 @@ const PostinstallCommand = `script=$(cat); log=/var/log/deployer-postinstall.log
 	`sh -ec "$script" </dev/null >>$log 2>&1 || { status=$?; tail -c 1500 $log; exit $status; }`
 
 func (t *target) postinstall(ctx context.Context, host remote.Host, script string) error {
-	return within(ctx, t.m.Site.Timeouts.Postinstall, "it did not end within %s", func(ctx context.Context) error {
+	return within(ctx, t.m.Site().Timeouts.Postinstall, "it did not end within %s", func(ctx context.Context) error {
 		out, err := t.m.Systems.Run(ctx, host, PostinstallCommand, []byte(script))
 		if err == nil {
 			return nil

@@ -62,7 +62,7 @@ func (t *target) install(ctx context.Context, boot *hub.Boot, in *agentapi.Insta
 		return done, err
 	}
 	in.KernelParams = append(t.node.ConsoleParams(), t.Settings.Cmdline()...)
-	job := hub.Job{Task: agentapi.Task{Install: in}, Image: t.image, Sent: new(atomic.Int64), Stall: t.m.Site.Timeouts.Stall, Progress: t.progress}
+	job := hub.Job{Task: agentapi.Task{Install: in}, Image: t.image, Sent: new(atomic.Int64), Stall: t.m.Site().Timeouts.Stall, Progress: t.progress}
 	if t.SettingsOnly {
 		t.begin(state.Configure, "applying the settings; the files stay")
 	} else if err := t.beginWriting(&job); err != nil {
@@ -107,7 +107,7 @@ func (t *target) beginWriting(job *hub.Job) (err error) {
 		return err
 	}
 	if job.Previous = t.image; in.Previous != t.image.Digest {
-		if job.Previous, err = t.m.Store.Manifest(in.Previous); err != nil { // there is none, or it has been removed
+		if job.Previous, err = t.m.Store.SharedManifest(in.Previous); err != nil { // there is none, or it has been removed
 			in.Previous = ""
 		}
 	}

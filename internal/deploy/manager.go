@@ -14,13 +14,12 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
-
-	"golang.org/x/time/rate"
+	"sync/atomic"
 
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/catalog"
+	"github.com/deployer-hpc/deployer/internal/fair"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
@@ -52,12 +51,12 @@ type Systems interface {
 
 // Config is what a Manager works with.
 type Config struct {
-	Site    *site.Site
+	Site    func() *site.Site // as it is now
 	DB      *state.DB
 	Store   *images.Store
 	Catalog *catalog.Catalog
 	Hub     *hub.Hub
-	BMC     func(*site.Node) BMC // called once for each node
+	BMC     func(*site.Node) BMC // called once for each node, and again if its BMC changes
 	Systems Systems
 	// SiteEnvironment finds the version that idle nodes run, if the site has one.
 	SiteEnvironment func() (state.Version, error)
@@ -72,12 +71,14 @@ type Manager struct {
 	// Settled is broadcast when a node finishes an operation, or its cleaning.
 	Settled notify.Signal
 
-	ctx      context.Context // outlives clients
-	stop     context.CancelCauseFunc
-	wg       sync.WaitGroup
-	bmcs     map[string]BMC
-	lines    map[string]*serialLine
-	powerOns *rate.Limiter
+	ctx                context.Context // outlives clients
+	stop               context.CancelCauseFunc
+	wg                 sync.WaitGroup
+	bmcs               sync.Map // bmcKey -> BMC
+	lines              sync.Map // node -> *serialLine
+	powerOns, bmcCalls *fair.Pacer[state.Holder]
+	consoles           fair.Slots[state.Holder]
+	awaited            atomic.Int64 // systems that are booting
 
 	mu       sync.Mutex
 	busy     map[string]*operation
@@ -93,26 +94,20 @@ func ShuttingDown(err error) bool { return errors.Is(err, errShutdown) }
 
 // Start resumes whatever the last server left unfinished.
 func Start(c Config) (*Manager, error) {
-	m := &Manager{Config: c, bmcs: map[string]BMC{}, busy: map[string]*operation{}, running: map[int64]*run{}, cleaning: map[string]*cleaning{}}
-	m.lines, m.powerOns = map[string]*serialLine{}, rate.NewLimiter(rate.Limit(c.Site.PowerOnRate), c.Site.PowerOnRate)
+	m := &Manager{Config: c, busy: map[string]*operation{}, running: map[int64]*run{}, cleaning: map[string]*cleaning{}}
+	m.powerOns, m.bmcCalls, m.consoles.Each = fair.NewPacer[state.Holder](c.Site().PowerOnRate), fair.NewPacer[state.Holder](bmcCallRate), maxWatched
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
-	records, err := c.DB.Nodes()
-	if err != nil {
-		return nil, err
-	}
-	for _, n := range slices.Concat(c.Site.Nodes, c.Site.Machines) {
-		m.bmcs[n.Name] = c.BMC(n)
-		m.lines[n.Name] = &serialLine{watchers: map[*watcher]bool{}, path: func(h state.Holder) string { return m.recordingPath(n, h) }}
-		if boot := records[n.Name].Boot; boot != "" {
-			c.Hub.Resume(n.Name, boot)
+	for name, record := range c.DB.Nodes() {
+		if _, ok := c.Site().Node(name); ok && record.Boot != "" {
+			c.Hub.Resume(name, record.Boot)
 		}
 	}
 	if err := m.resumeDeployments(); err != nil {
 		m.Close()
 		return nil, err
 	}
-	for _, n := range c.Site.Nodes {
-		m.startCleaning(n, records[n.Name])
+	for _, n := range c.Site().Nodes {
+		m.startCleaning(n)
 	}
 	return m, nil
 }
@@ -123,17 +118,18 @@ func (m *Manager) Close() {
 	m.stop(errShutdown)
 	m.mu.Unlock()
 	m.wg.Wait()
-	for _, l := range m.lines { // until each has logged out
+	for _, line := range m.lines.Range { // until each has logged out
+		l := line.(*serialLine)
 		l.turn.Lock()
 		l.turn.Unlock() //nolint:staticcheck // it only waits
 	}
 }
 
 // Resolve returns the site's nodes that a node set names, in order.
-func (m *Manager) Resolve(set string) ([]*site.Node, error) { return m.resolve(set, m.Site.Node) }
+func (m *Manager) Resolve(set string) ([]*site.Node, error) { return m.resolve(set, m.Site().Node) }
 
 // ResolveAny is Resolve for power and consoles, which the site's other machines have too.
-func (m *Manager) ResolveAny(set string) ([]*site.Node, error) { return m.resolve(set, m.Site.Any) }
+func (m *Manager) ResolveAny(set string) ([]*site.Node, error) { return m.resolve(set, m.Site().Any) }
 
 func (m *Manager) resolve(set string, find func(string) (*site.Node, bool)) ([]*site.Node, error) {
 	names, err := nodeset.Expand(set)
@@ -156,7 +152,7 @@ func (m *Manager) resolve(set string, find func(string) (*site.Node, bool)) ([]*
 		}
 	}
 	if len(unknown) > 0 {
-		return nil, fault.NotFound.Errorf("unknown node %.200s; this site has %.200s", nodeset.Fold(unknown), nodeset.Fold(Names(m.Site.Nodes)))
+		return nil, fault.NotFound.Errorf("unknown node %.200s; this site has %.200s", nodeset.Fold(unknown), nodeset.Fold(Names(m.Site().Nodes)))
 	}
 	return nodes, nil
 }

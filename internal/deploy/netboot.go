@@ -40,6 +40,9 @@ func (m *Manager) netboot(ctx context.Context, n *site.Node, begin stepFunc) (_ 
 	if err := m.withBMC(ctx, n, "power off", BMC.Off); err != nil {
 		return nil, err
 	}
+	if err := m.awaitPowerOn(ctx, m.workingFor(n)); err != nil {
+		return nil, err
+	}
 	boot := m.Hub.Expect(n.Name)
 	defer func() {
 		if errors.Is(err, hub.ErrTokenStolen) {
@@ -57,19 +60,19 @@ func (m *Manager) netboot(ctx context.Context, n *site.Node, begin stepFunc) (_ 
 }
 
 func (m *Manager) awaitAgent(ctx context.Context, n *site.Node, boot *hub.Boot, begin stepFunc) error {
-	if err := m.bootFrom(ctx, n, ipmi.PXE); err != nil {
+	if err := m.bootNow(ctx, n, ipmi.PXE); err != nil {
 		return err
 	}
 
 	begin(state.Firmware, "powered on; waiting for its network boot")
-	if err := within(ctx, m.Site.Timeouts.Firmware, "no DHCP request within %s of power on", boot.AwaitDHCP); err != nil {
+	if err := within(ctx, m.Site().Timeouts.Firmware, "no DHCP request within %s of power on", boot.AwaitDHCP); err != nil {
 		return fmt.Errorf("firmware: %w; check its console, its cable, and that it boots from %s", err, n.MACs[0])
 	}
 	begin(state.Netboot, "loading the boot kit")
-	if err := within(ctx, m.Site.Timeouts.Agent, "the boot kit was not downloaded within %s", boot.AwaitKit); err != nil {
+	if err := within(ctx, m.Site().Timeouts.Agent, "the boot kit was not downloaded within %s", boot.AwaitKit); err != nil {
 		return fmt.Errorf("netboot: %w; check that UDP port 69 and TCP port %d are open on the server", err, n.Network.BootPort)
 	}
-	if err := within(ctx, m.Site.Timeouts.Agent, "the agent did not call within %s", boot.AwaitAgent); err != nil {
+	if err := within(ctx, m.Site().Timeouts.Agent, "the agent did not call within %s", boot.AwaitAgent); err != nil {
 		return fmt.Errorf("netboot: %w; check its console, and that TCP port %d is open on the server", err, n.Network.AgentPort)
 	}
 	return nil
@@ -77,11 +80,9 @@ func (m *Manager) awaitAgent(ctx context.Context, n *site.Node, boot *hub.Boot, 
 
 // planNode asks the agent what the node holds, and returns the node's updated record and what becomes of its disks.
 func (m *Manager) planNode(ctx context.Context, n *site.Node, boot *hub.Boot) (record state.Node, plan DiskPlan, err error) {
-	if record, err = m.DB.Node(n.Name); err != nil {
-		return record, plan, err
-	}
-	task := agentapi.Task{Inspect: &agentapi.Inspect{Known: record.Adopted, Patience: m.Site.Timeouts.Agent / 10}}
-	report, err := boot.Run(ctx, hub.Job{Task: task, Stall: m.Site.Timeouts.Agent})
+	record = m.DB.Node(n.Name)
+	task := agentapi.Task{Inspect: &agentapi.Inspect{Known: record.Adopted, Patience: m.Site().Timeouts.Agent / 10}}
+	report, err := boot.Run(ctx, hub.Job{Task: task, Stall: m.Site().Timeouts.Agent})
 	if err == nil && report.Hardware == nil {
 		err = errors.New("the agent reported no hardware")
 	}

@@ -11,11 +11,17 @@ import (
 	"github.com/deployer-hpc/deployer/ipmi"
 )
 
+// bmcCallRate is how many exchanges begin in a second. Thousands at once would time out waiting for the server itself.
+const bmcCallRate = 400
+
 // withBMC runs one exchange with a node's BMC under the site's deadline.
 func (m *Manager) withBMC(ctx context.Context, n *site.Node, what string, use func(BMC, context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, m.Site.Timeouts.Power)
+	if err := m.bmcCalls.Wait(ctx, m.workingFor(n)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, m.Site().Timeouts.Power)
 	defer cancel()
-	switch err := use(m.bmcs[n.Name], ctx); {
+	switch err := use(m.bmcOf(n), ctx); {
 	case errors.Is(err, ipmi.ErrAuth): // trying again could lock the account
 		return permanentf("%s: %w; check password_file at %s", what, err, n.BMC.Where)
 	case errors.Is(err, ipmi.ErrCertificate):
@@ -27,14 +33,18 @@ func (m *Manager) withBMC(ctx context.Context, n *site.Node, what string, use fu
 }
 
 // awaitPowerOn keeps a room's nodes from drawing their starting current together. It comes before the boot device is set, which a BMC soon forgets.
-func (m *Manager) awaitPowerOn(ctx context.Context) error {
-	return sleep(ctx, m.powerOns.Reserve().Delay())
+func (m *Manager) awaitPowerOn(ctx context.Context, holder state.Holder) error {
+	return m.powerOns.Wait(ctx, holder)
 }
 
 func (m *Manager) bootFrom(ctx context.Context, n *site.Node, device ipmi.Device) error {
-	if err := m.awaitPowerOn(ctx); err != nil {
+	if err := m.awaitPowerOn(ctx, m.workingFor(n)); err != nil {
 		return err
 	}
+	return m.bootNow(ctx, n, device)
+}
+
+func (m *Manager) bootNow(ctx context.Context, n *site.Node, device ipmi.Device) error {
 	return m.withBMC(ctx, n, "power on", func(bmc BMC, ctx context.Context) error { return bmc.Boot(ctx, device) })
 }
 
@@ -63,17 +73,14 @@ func (m *Manager) Power(n *site.Node, action string, holder state.Holder) error 
 	if !ok {
 		return fault.Invalid.Errorf("unknown power action %q", action)
 	}
-	return m.exclusively(n, &operation{what: "power " + action}, func() error {
-		record, err := m.DB.Node(n.Name)
-		if err != nil {
-			return err
-		}
+	return m.exclusively(n, &operation{what: "power " + action, holder: holder}, func() error {
+		record := m.DB.Node(n.Name)
 		unfit := record.Quarantine != "" || len(record.Adopted) == 0 || record.Holder.Private() && record.Holder != holder
 		if unfit && holder != state.Admins && action != "off" {
 			return fault.Forbidden.Errorf("its disk may hold another's system, so only an admin can start it; `deployer nodes` says why")
 		}
 		if action != "off" {
-			if err := m.awaitPowerOn(m.ctx); err != nil {
+			if err := m.awaitPowerOn(m.ctx, holder); err != nil {
 				return err
 			}
 		}

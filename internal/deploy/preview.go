@@ -22,13 +22,12 @@ func (m *Manager) checkFeasible(d state.Deployment, image *images.Manifest, node
 	if err := cmp.Or(m.checkNetworks(d.Settings, nodes), m.checkSigned(image, nodes)); err != nil || !d.SettingsOnly {
 		return fault.Invalid.Wrap(err)
 	}
-	records, err := m.DB.NodesNamed(Names(nodes))
-	for i := 0; i < len(nodes) && err == nil; i++ {
-		if err = checkSameImage(d, image, records[nodes[i].Name]); err != nil {
-			err = fault.Conflict.Errorf("%s: %w", nodes[i].Name, err)
+	for _, n := range nodes {
+		if err := checkSameImage(d, image, m.DB.Node(n.Name)); err != nil {
+			return fault.Conflict.Errorf("%s: %w", n.Name, err)
 		}
 	}
-	return err
+	return nil
 }
 
 func (m *Manager) checkSigned(image *images.Manifest, nodes []*site.Node) error {
@@ -62,13 +61,9 @@ func (m *Manager) Preview(d state.Deployment, image *images.Manifest, nodes []*s
 	if err := errors.Join(Check(d, len(nodes)), m.checkFeasible(d, image, nodes)); err != nil {
 		return err
 	}
-	records, err := m.DB.NodesNamed(Names(nodes))
-	if err != nil {
-		return err
-	}
 	receives := map[string]string{}
 	for _, n := range nodes {
-		record, held := records[n.Name], ""
+		record, held := m.DB.Node(n.Name), ""
 		if record.Holder == d.Holder || record.Holder == state.Nobody {
 			held = record.Image
 		}

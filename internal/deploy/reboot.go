@@ -30,7 +30,7 @@ func (m *Manager) Reboot(n *site.Node, holder state.Holder) (kernel string, err 
 		if err != nil {
 			return err
 		}
-		if err := m.awaitLogin(ctx, n, m.Site.Timeouts.Boot, func(ctx context.Context) error {
+		if err := m.awaitLogin(ctx, n, m.Site().Timeouts.Boot, func(ctx context.Context) error {
 			now, err := m.runOn(ctx, host, "cat "+BootIDFile, nil)
 			if err == nil && string(now) == before {
 				return errors.New("it has not restarted")

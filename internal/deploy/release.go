@@ -59,10 +59,11 @@ func (c *cleaning) snapshotIfOwed() error {
 	m, n := c.m, c.node
 	for {
 		changed := m.Settled.Next()
-		record, err := m.DB.Node(n.Name)
-		if err != nil || record.Snapshot == nil {
-			return err
+		record := m.DB.Node(n.Name)
+		if record.Snapshot == nil {
+			return nil
 		}
+		var err error
 		wish := *record.Snapshot
 		switch {
 		case !record.OwesSnapshot():
@@ -98,10 +99,10 @@ func (c *cleaning) trySnapshot(record state.Node, wish state.Snapshot) error {
 	defer m.release(n)
 	c.begin("snapshot", "")
 	var taken Taken
-	failure := within(m.ctx, m.Site.Timeouts.Snapshot, "it was not done within the site's limit of %s", func(ctx context.Context) (err error) {
+	failure := within(m.ctx, m.Site().Timeouts.Snapshot, "it was not done within the site's limit of %s", func(ctx context.Context) (err error) {
 		if host := (remote.Host{Addr: n.IP, Key: record.HostKey}); !m.shows(ctx, host, record.Deployment) {
 			if err = errors.Join(m.endBoot(n), m.bootFrom(ctx, n, ipmi.Disk)); err == nil {
-				err = m.awaitLogin(ctx, n, m.Site.Timeouts.Boot, func(ctx context.Context) error { return m.checkSystem(ctx, host, record.Deployment) })
+				err = m.awaitLogin(ctx, n, m.Site().Timeouts.Boot, func(ctx context.Context) error { return m.checkSystem(ctx, host, record.Deployment) })
 			}
 		}
 		if err == nil {
@@ -122,7 +123,7 @@ func (c *cleaning) trySnapshot(record state.Node, wish state.Snapshot) error {
 		action.Detail += Printable("; torn: " + strings.Join(torn, " "))
 	}
 	if failure != nil {
-		wish.Failed, wish.HeldUntil = true, cmp.Or(wish.HeldUntil, time.Now().Add(m.Site.Cleaning.Hold))
+		wish.Failed, wish.HeldUntil = true, cmp.Or(wish.HeldUntil, time.Now().Add(m.Site().Cleaning.Hold))
 		action.What = "snapshot failed"
 		action.Detail = Printable(fmt.Sprintf("until %s, `deployer snapshot %s --name %s` tries again: %v", wish.HeldUntil.Format(time.DateTime), n.Name, wish.Name, failure))
 	}

@@ -21,9 +21,7 @@ func (m *Manager) Rescue(n *site.Node, holder state.Holder, keys []string) error
 	}
 	return m.interruptibly(m.ctx, n, "a rescue boot", holder, func(ctx context.Context) error {
 		// A node that is somebody's is erased after them, whatever they do to its disk from here.
-		if record, err := m.DB.Node(n.Name); err != nil {
-			return err
-		} else if !record.Holder.Private() || holder != state.Admins && (record.Holder != holder || record.Quarantine != "") {
+		if record := m.DB.Node(n.Name); !record.Holder.Private() || holder != state.Admins && (record.Holder != holder || record.Quarantine != "") {
 			return fault.Conflict.Errorf("it has nothing of yours to rescue")
 		}
 		return m.retry(ctx, func(int) error {
@@ -31,7 +29,7 @@ func (m *Manager) Rescue(n *site.Node, holder state.Holder, keys []string) error
 			if err != nil {
 				return err
 			}
-			report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Rescue: &agentapi.Rescue{Keys: keys}}, Stall: m.Site.Timeouts.Stall})
+			report, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Rescue: &agentapi.Rescue{Keys: keys}}, Stall: m.Site().Timeouts.Stall})
 			// An agent in which a user has root is given no further task.
 			if err := errors.Join(err, m.endBoot(n)); err != nil {
 				return fmt.Errorf("rescue: %w", err)

@@ -22,7 +22,7 @@ func permanentf(format string, args ...any) error { return permanent{fmt.Errorf(
 func (m *Manager) retry(ctx context.Context, attempt func(number int) error, again func(error) bool) error {
 	for number := 1; ; number++ {
 		err := attempt(number)
-		if _, final := errors.AsType[permanent](err); err == nil || final || ctx.Err() != nil || number >= m.Site.Attempts || !again(err) {
+		if _, final := errors.AsType[permanent](err); err == nil || final || ctx.Err() != nil || number >= m.Site().Attempts || !again(err) {
 			return err
 		}
 		// Nodes that failed together should not come back together.

@@ -39,19 +39,19 @@ type watcher struct {
 const maxRecording = 512 << 10
 
 func (m *Manager) recordingPath(n *site.Node, holder state.Holder) string {
-	return filepath.Join(m.Site.StateDir, "consoles", n.Name, fmt.Sprint(holder))
+	return filepath.Join(m.Site().StateDir, "consoles", n.Name, fmt.Sprint(holder))
 }
 
 // watch gives w the console until detach is called.
 func (m *Manager) watch(n *site.Node, w *watcher) (l *serialLine, detach func()) {
-	l = m.lines[n.Name]
+	l = m.lineOf(n)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.watchers[w] = true; len(l.watchers) == 1 {
 		var ctx context.Context
 		ctx, l.hangUp = context.WithCancel(m.ctx)
 		l.keys = make(chan []byte, 64)
-		go l.connect(ctx, m.bmcs[n.Name], l.keys)
+		go l.connect(ctx, m.bmcOf(n), l.keys)
 	}
 	return l, func() {
 		l.mu.Lock()
@@ -126,7 +126,7 @@ func record(path string, p []byte) error {
 
 // Recording returns what a node's console showed to a holder, or during their work. The admins get that of the node's holder.
 func (m *Manager) Recording(n *site.Node, holder state.Holder) (text []byte, err error) {
-	if record, err := m.DB.Node(n.Name); err == nil && holder == state.Admins && record.Holder > 0 {
+	if record := m.DB.Node(n.Name); holder == state.Admins && record.Holder > 0 {
 		holder = record.Holder
 	}
 	for _, suffix := range []string{".old", ""} {
@@ -147,11 +147,10 @@ func (m *Manager) forgetRecordings(n *site.Node, holder state.Holder) {
 
 // MayUseConsole refuses a holder the console of a system that is not theirs, such as the site's own.
 func (m *Manager) MayUseConsole(n *site.Node, holder state.Holder) error {
-	record, err := m.DB.Node(n.Name)
-	if err == nil && holder != state.Admins && record.Holder != state.Nobody && record.Holder != holder {
-		err = fault.Conflict.Errorf("%s has no system of yours; run `deployer deploy` first", n.Name)
+	if record := m.DB.Node(n.Name); holder != state.Admins && record.Holder != state.Nobody && record.Holder != holder {
+		return fault.Conflict.Errorf("%s has no system of yours; run `deployer deploy` first", n.Name)
 	}
-	return err
+	return nil
 }
 
 // Console joins a user's terminal to a node's, until either ends or ctx does.

@@ -15,11 +15,11 @@ import (
 // settle leaves a clean node as the site wants its idle ones.
 func (c *cleaning) settle() error {
 	m, n := c.m, c.node
-	record, err := m.DB.Node(n.Name)
-	if err != nil || len(record.Adopted) == 0 {
-		return err
+	record := m.DB.Node(n.Name)
+	if len(record.Adopted) == 0 {
+		return nil
 	}
-	switch m.Site.Cleaning.Then {
+	switch m.Site().Cleaning.Then {
 	case site.ThenOff:
 		return errors.Join(m.endBoot(n), m.withBMC(m.ctx, n, "power off", BMC.Off))
 	case site.ThenDeploy:
@@ -63,7 +63,7 @@ func (c *cleaning) preload(boot *hub.Boot, plan DiskPlan) error {
 	if v.Owner != state.SiteOwner {
 		return fmt.Errorf("%s/%s is private", v.Owner, v.Name)
 	}
-	image, err := m.Store.Manifest(v.Image)
+	image, err := m.Store.SharedManifest(v.Image)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (c *cleaning) preload(boot *hub.Boot, plan DiskPlan) error {
 	if install.RootSize, err = imaging.RootSize(image, plan.System.Size, c.node.RootSize); err != nil {
 		return err
 	}
-	if _, err := boot.Run(m.ctx, hub.Job{Task: agentapi.Task{Install: install}, Image: image, Group: "preload", Stall: m.Site.Timeouts.Stall}); err != nil {
+	if _, err := boot.Run(m.ctx, hub.Job{Task: agentapi.Task{Install: install}, Image: image, Group: "preload", Stall: m.Site().Timeouts.Stall}); err != nil {
 		return err
 	}
 	return m.DB.UpdateNode(c.node.Name, func(r *state.Node) { r.Image = image.Digest })

@@ -34,11 +34,7 @@ func (t *target) skip(ctx context.Context, record state.Node) (skipped bool, _ e
 	if err != nil {
 		return true, permanent{err}
 	}
-	archive, err := pack(system.Rejoin(config, string(keys)))
-	if err == nil {
-		_, err = t.m.runOn(ctx, host, unpackCommand, archive)
-	}
-	if err != nil {
+	if _, err := t.m.runOn(ctx, host, system.Unpack, system.Pack(system.Rejoin(config, string(keys)))); err != nil {
 		return true, permanent{err}
 	}
 	return true, t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.Deployment = t.ID })

@@ -3,6 +3,8 @@ package deploy
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
@@ -19,12 +21,12 @@ func (t *target) start(ctx context.Context, boot *hub.Boot, hostKey string, cold
 		return t.bootDisk(ctx, hostKey)
 	}
 	t.begin(state.Kexec, "starting kernel "+t.image.System.KernelVersion)
-	_, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Kexec: &agentapi.Kexec{}}, Stall: t.m.Site.Timeouts.Stall})
+	_, err := boot.Run(ctx, hub.Job{Task: agentapi.Task{Kexec: &agentapi.Kexec{}}, Stall: t.m.Site().Timeouts.Stall})
 	if err := t.m.endBoot(t.node); err != nil {
 		return err
 	}
 	if err == nil {
-		err = t.awaitSystem(ctx, hostKey, t.m.Site.Timeouts.Kexec)
+		err = t.awaitSystem(ctx, hostKey, t.m.Site().Timeouts.Kexec)
 	}
 	if err == nil || ctx.Err() != nil {
 		return err
@@ -33,7 +35,7 @@ func (t *target) start(ctx context.Context, boot *hub.Boot, hostKey string, cold
 	if err := t.bootDisk(ctx, hostKey); err != nil {
 		return err
 	}
-	return t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.NoKexec = append(r.NoKexec, t.image.System.KernelVersion) })
+	return t.m.DB.UpdateNode(t.Node, func(r *state.Node) { r.NoKexec = append(slices.Clip(r.NoKexec), t.image.System.KernelVersion) })
 }
 
 func (t *target) bootDisk(ctx context.Context, hostKey string) error {
@@ -44,7 +46,7 @@ func (t *target) bootDisk(ctx context.Context, hostKey string) error {
 	if err := t.m.bootFrom(ctx, t.node, ipmi.Disk); err != nil {
 		return err
 	}
-	if err := t.awaitSystem(ctx, hostKey, t.m.Site.Timeouts.Boot); err != nil {
+	if err := t.awaitSystem(ctx, hostKey, t.m.Site().Timeouts.Boot); err != nil {
 		return permanentf("boot: the system was written, but %w; check the environment's kernel and its parameters", err)
 	}
 	return nil
@@ -62,7 +64,13 @@ func (m *Manager) awaitLogin(ctx context.Context, n *site.Node, limit time.Durat
 	return m.watchingConsole(ctx, n, func(ctx context.Context) error {
 		var last error
 		err := within(ctx, limit, "root could not log in within %s", func(ctx context.Context) error {
+			defer m.awaited.Add(-1)
+			m.awaited.Add(1)
 			for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+				// However many are booting, that makes some hundreds of tries a second.
+				if err := sleep(ctx, min(rand.N(time.Duration(m.awaited.Load())*4*time.Millisecond), limit/10)); err != nil {
+					return err
+				}
 				err := login(ctx)
 				if err == nil {
 					return nil

@@ -52,20 +52,16 @@ func (s NodeStatus) Withheld() string {
 }
 
 // Status returns the status of each node, in order.
-func (m *Manager) Status(nodes []*site.Node) ([]NodeStatus, error) {
+func (m *Manager) Status(nodes []*site.Node) []NodeStatus {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	records, err := m.DB.NodesNamed(Names(nodes))
-	if err != nil {
-		return nil, err
-	}
 	all := make([]NodeStatus, len(nodes))
 	for i, n := range nodes {
-		s := NodeStatus{Node: records[n.Name]}
+		s := NodeStatus{Node: m.DB.Node(n.Name)}
 		s.Name, s.Busy = n.Name, m.busy[n.Name] != nil
 		switch op, boot := m.busy[n.Name], m.Hub.Current(n.Name); {
 		case m.cleaning[n.Name] != nil:
-			s.State, s.Progress = Cleaning, new(m.cleaning[n.Name].CleanProgress)
+			s.State, s.Cleaning, s.Progress = Cleaning, true, new(m.cleaning[n.Name].CleanProgress)
 		case op != nil && op.state != "":
 			s.State, s.Active = op.state, op.deployment
 			s.ByAdmins = m.running[op.deployment] != nil && m.running[op.deployment].Holder == state.Admins
@@ -86,5 +82,5 @@ func (m *Manager) Status(nodes []*site.Node) ([]NodeStatus, error) {
 		}
 		all[i] = s
 	}
-	return all, nil
+	return all
 }

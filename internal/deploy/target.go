@@ -63,8 +63,7 @@ func (t *target) deploy(ctx context.Context) {
 
 // noteHardware is for the deployment's record. It leaves out serial numbers.
 func (t *target) noteHardware() {
-	record, err := t.m.DB.Node(t.Node)
-	if h := record.Hardware; err == nil && h != nil {
+	if h := t.m.DB.Node(t.Node).Hardware; h != nil {
 		t.Hardware = &api.Hardware{Arch: Printable(string(h.Arch)), CPU: Printable(h.CPUModel), Cores: h.Cores, Memory: h.Memory}
 		for _, d := range h.Disks {
 			t.Hardware.Disks = append(t.Hardware.Disks, strings.TrimSpace(humanize.IBytes(uint64(d.Size))+" "+Printable(d.Model)))
@@ -76,11 +75,8 @@ func (r *run) setProblem(node, problem string) {
 	r.logFailure(r.m.DB.UpdateNode(node, func(n *state.Node) { n.Problem = Printable(problem) }))
 }
 
-func (t *target) attempt(ctx context.Context) error {
-	record, err := t.m.DB.Node(t.Node)
-	if err != nil {
-		return err
-	}
+func (t *target) attempt(ctx context.Context) (err error) {
+	record := t.m.DB.Node(t.Node)
 	if record.Quarantine != "" {
 		return quarantined(record.Quarantine)
 	}
@@ -89,7 +85,7 @@ func (t *target) attempt(ctx context.Context) error {
 	}
 	// A server that restarted may find the system written and on its way up.
 	if (t.Step == state.Kexec || t.Step == state.Reboot) && record.Deployment == t.ID && record.Boot == "" {
-		if t.awaitSystem(ctx, record.HostKey, t.m.Site.Timeouts.Kexec) != nil {
+		if t.awaitSystem(ctx, record.HostKey, t.m.Site().Timeouts.Kexec) != nil {
 			err = t.bootDisk(ctx, record.HostKey)
 		}
 	} else {
@@ -140,7 +136,7 @@ func (t *target) bringUp(ctx context.Context, record state.Node) error {
 	}
 	if erase {
 		t.begin(state.Erase, "removing the previous system")
-		if _, err := t.m.erase(ctx, t.node, boot, plan, t.m.Site.Cleaning.Quick || !previous.Private(), nil); err != nil {
+		if _, err := t.m.erase(ctx, t.node, boot, plan, t.m.Site().Cleaning.Quick || !previous.Private(), nil); err != nil {
 			return err
 		}
 	}

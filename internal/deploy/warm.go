@@ -44,7 +44,7 @@ const WarmCommand = "mkdir -p " + system.KitDir + " && mount -t tmpfs kit " + sy
 func (t *target) warmBoot(ctx context.Context, host remote.Host, mac string) (_ *hub.Boot, err error) {
 	m := t.m
 	t.begin(state.Warmboot, "starting the boot kit from the running system")
-	kit, err := os.ReadFile(bootkit.Path(m.Site.KitDir, t.node.Arch, bootkit.ID))
+	kit, err := os.ReadFile(bootkit.Path(m.Site().KitDir, t.node.Arch, bootkit.ID))
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (t *target) warmBoot(ctx context.Context, host remote.Host, mac string) (_ 
 			m.Hub.End(t.Node)
 		}
 	}()
-	err = within(ctx, m.Site.Timeouts.Agent, "the agent did not call within %s", func(ctx context.Context) error {
+	err = within(ctx, m.Site().Timeouts.Agent, "the agent did not call within %s", func(ctx context.Context) error {
 		// The token goes by standard input, where no process list shows it.
 		input := fmt.Appendf(nil, "%s\n%s BOOTIF=%s", kit, strings.Join(cmdline, " "), mac)
 		if _, err := m.Systems.Run(ctx, host, WarmCommand, input); err != nil {

@@ -46,14 +46,12 @@ func (m *Manager) Seize(nodes []*site.Node, reason string) error {
 
 // Drain withholds a node from new reservations. An empty reason ends that, and any quarantine.
 func (m *Manager) Drain(n *site.Node, reason string) error {
-	var record state.Node
 	err := m.DB.UpdateNode(n.Name, func(r *state.Node) {
 		if r.Drained = Printable(reason); reason == "" {
 			r.Quarantine = ""
 		}
-		record = *r
 	})
-	m.startCleaning(n, record)
+	m.startCleaning(n)
 	m.Settled.Broadcast()
 	return err
 }

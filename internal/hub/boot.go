@@ -148,6 +148,8 @@ func (b *Boot) Run(ctx context.Context, job Job) (agentapi.Report, error) {
 	if job.Image != nil {
 		defer b.hub.join(b.node, &job)()
 	}
+	b.hub.jobs.Add(1)
+	defer b.hub.jobs.Add(-1)
 	b.assign(job)
 	defer b.assign(Job{})
 	stalled := fmt.Errorf("the agent made no progress for %s", job.Stall)

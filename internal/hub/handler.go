@@ -9,8 +9,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/klauspost/compress/gzhttp"
-
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/bulk"
 	"github.com/deployer-hpc/deployer/internal/fault"
@@ -30,7 +28,7 @@ func (h *Hub) Handler() http.Handler {
 	mux.Handle("POST "+agentapi.PathEnrol, handler(h.enrol))
 	mux.Handle("GET "+agentapi.PathTask, h.certified(serveTask))
 	mux.Handle("POST "+agentapi.PathReport, h.certified(takeReport))
-	mux.Handle("GET "+agentapi.PathManifest, gzhttp.GzipHandler(h.certified(serveManifest)))
+	mux.Handle("GET "+agentapi.PathManifest, h.certified(serveManifest))
 	mux.Handle("POST "+agentapi.PathChunks, h.certified(serveChunks))
 	mux.Handle("POST "+agentapi.PathNeighbours, h.certified(serveNeighbours))
 	return http.MaxBytesHandler(mux, maxMessage)
@@ -104,19 +102,25 @@ func serveTask(b *Boot, w http.ResponseWriter, r *http.Request) error {
 
 var errTaskOver = fault.Conflict.Wrap(errors.New("that task is over"))
 
-func takeReport(b *Boot, _ http.ResponseWriter, r *http.Request) (err error) {
+func takeReport(b *Boot, w http.ResponseWriter, r *http.Request) (err error) {
 	var report agentapi.Report
 	if err := json.NewDecoder(r.Body).Decode(&report); err != nil {
 		return fault.Invalid.Wrap(err)
 	}
+	// That makes some thousands of reports a second at most, and a busy agent still hears a Ping in time.
+	pause := min(time.Duration(b.hub.jobs.Load())*time.Millisecond, 5*time.Second)
 	b.update(func() {
+		pause = max(min(pause, b.job.Stall/4), agentapi.MinPause)
 		if report.Task != b.job.Task.ID || b.report.Done {
 			err = errTaskOver
 		} else {
 			b.report = report
 		}
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(w).Encode(agentapi.Receipt{Pause: pause})
 }
 
 // imageJob returns the job with a task's ID, if that is the current one and has an image.
@@ -127,16 +131,4 @@ func (b *Boot) imageJob(task string) (Job, error) {
 		return Job{}, errTaskOver
 	}
 	return b.job, nil
-}
-
-func serveManifest(b *Boot, w http.ResponseWriter, r *http.Request) error {
-	job, err := b.imageJob(r.URL.Query().Get("task"))
-	if err != nil {
-		return err
-	}
-	if r.URL.Query().Has("previous") {
-		job.Image = job.Previous
-	}
-	w.Header().Set("Content-Type", "application/json")
-	return json.NewEncoder(w).Encode(job.Image)
 }

@@ -7,10 +7,12 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
+	"github.com/deployer-hpc/deployer/internal/fair"
 	"github.com/deployer-hpc/deployer/internal/pki"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/swarm"
@@ -19,10 +21,13 @@ import (
 
 // Hub knows each node's current Boot. Whatever belongs to another is refused.
 type Hub struct {
-	site      *site.Site
+	site      func() *site.Site
 	authority *pki.Authority
 	store     *images.Store
-	servers   map[*site.Network]netip.AddrPort
+	servers   map[string]netip.AddrPort // by network
+	manifests sync.Map                  // for packed
+	jobs      atomic.Int64              // that are running
+	sending   fair.Slots[string]        // chunks, by group
 
 	mu      sync.Mutex
 	boots   map[string]*Boot // by node
@@ -35,9 +40,9 @@ type Hub struct {
 }
 
 // New returns a Hub that expects no node. servers says where the agents of each network reach it.
-func New(s *site.Site, authority *pki.Authority, store *images.Store, servers map[*site.Network]netip.AddrPort) *Hub {
+func New(s func() *site.Site, authority *pki.Authority, store *images.Store, servers map[string]netip.AddrPort) *Hub {
 	return &Hub{
-		site: s, authority: authority, store: store, servers: servers,
+		site: s, authority: authority, store: store, servers: servers, sending: fair.Slots[string]{Each: maxSending},
 		boots: map[string]*Boot{}, byToken: map[string]*Boot{}, swarms: map[swarmKey]*swarm.Tracker{},
 	}
 }
@@ -55,7 +60,7 @@ func (h *Hub) ExpectWarm(n *site.Node) (*Boot, []string) {
 
 func (h *Hub) cmdline(n *site.Node, b *Boot) []string {
 	params := agentapi.Params{
-		Server:  h.servers[n.Network],
+		Server:  h.servers[n.Network.Name],
 		Pin:     h.authority.Pin(),
 		Token:   b.token,
 		Addr:    netip.PrefixFrom(n.IP, n.Network.Subnet.Bits()),

@@ -68,7 +68,7 @@ nodes "n[1-2]" {
 	}
 	authority, store := must(pki.NewAuthority(newKey())), must(images.OpenStore(filepath.Join(dir, "store")))
 	f := &fixture{site: must(site.Load(file)), pin: authority.Pin(), image: must(store.Import(t.Context(), bytes.NewReader(imagetest.System(t))))}
-	f.Hub = hub.New(f.site, authority, store, map[*site.Network]netip.AddrPort{f.site.Networks[0]: netip.MustParseAddrPort("192.0.2.1:1")})
+	f.Hub = hub.New(func() *site.Site { return f.site }, authority, store, map[string]netip.AddrPort{"n": netip.MustParseAddrPort("192.0.2.1:1")})
 	server := httptest.NewUnstartedServer(f.Handler())
 	_ = server.Listener.Close()
 	server.Listener, server.Config.ConnContext = must(f.Listen("127.0.0.1:0")), bulk.ConnContext

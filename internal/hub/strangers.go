@@ -44,7 +44,9 @@ func (h *Hub) OpenDoor(w Welcome) (shut func(), ok bool) {
 	}, true
 }
 
-func (b booter) serves(n *site.Network) bool { return n == b.network || n.Through == b.network }
+func (b booter) serves(n *site.Network) bool {
+	return n.Name == b.network.Name || n.Through != nil && n.Through.Name == b.network.Name
+}
 
 // Knock makes a machine known, if the door is open.
 func (b booter) Knock(mac net.HardwareAddr, firmware pxe.Firmware, arm bool) {
@@ -52,7 +54,7 @@ func (b booter) Knock(mac net.HardwareAddr, firmware pxe.Firmware, arm bool) {
 	h.door.Lock()
 	defer h.door.Unlock()
 	// A known node whose network is another's is no stranger.
-	_, known := h.site.NodeByMAC(mac)
+	_, known := h.site().NodeByMAC(mac)
 	w := h.welcome
 	if known || w == nil || !b.serves(w.Network) || h.strangers[string(mac)] != nil || len(h.strangers) == len(w.Addrs) {
 		return
@@ -67,7 +69,7 @@ func (b booter) Knock(mac net.HardwareAddr, firmware pxe.Firmware, arm bool) {
 }
 
 func (h *Hub) nodeByMAC(mac net.HardwareAddr) (*site.Node, bool) {
-	if n, ok := h.site.NodeByMAC(mac); ok {
+	if n, ok := h.site().NodeByMAC(mac); ok {
 		return n, true
 	}
 	h.door.Lock()

@@ -13,7 +13,6 @@ import (
 
 	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/client"
-	"github.com/deployer-hpc/deployer/internal/nodeset"
 )
 
 // Follow shows a deployment on out until it is over, and returns its final state.
@@ -32,15 +31,15 @@ func Follow(ctx context.Context, server *client.Client, id int64, since time.Tim
 		return client.Patiently(ctx, fetch)
 	}
 	for {
-		d, err := client.Patiently(ctx, fetch)
+		d, err := client.Patiently(ctx, func() (api.Deployment, error) { return server.Brief(ctx, id) })
 		if err != nil {
 			return d, err
 		}
 		s.draw(Table(d, s.height()-2))
 		if d.State != api.Running {
-			return d, nil
+			return client.Patiently(ctx, fetch)
 		}
-		time.Sleep(200*time.Millisecond + time.Duration(len(d.Nodes))*100*time.Microsecond)
+		time.Sleep(200*time.Millisecond + time.Duration(len(d.Steps))*100*time.Millisecond)
 	}
 }
 
@@ -78,8 +77,8 @@ func Table(d api.Deployment, height int) []string {
 		now = d.Finished
 	}
 	lines := []string{fmt.Sprintf("deployment %d: %s, %s, %s", d.ID, d.Environment, d.State, Elapsed(now.Sub(d.Started)))}
-	if len(d.Nodes) >= height {
-		return append(lines, stepLines(d.Nodes)...)
+	if len(d.Nodes) >= height || d.Steps != nil {
+		return append(lines, stepLines(d)...)
 	}
 	width := 0
 	for _, t := range d.Nodes {
@@ -113,20 +112,18 @@ func StepTimes(times []api.StepTime) string {
 	return strings.Join(parts, ", ")
 }
 
-func stepLines(targets []api.Target) []string {
-	var steps, lines []string
-	names := map[string][]string{}
-	var written, total int64
-	for _, t := range targets {
-		if names[t.Step] == nil {
-			steps = append(steps, t.Step)
+func stepLines(d api.Deployment) (lines []string) {
+	if d.Steps == nil {
+		var steps api.Steps
+		for _, t := range d.Nodes {
+			steps.Add(t)
 		}
-		names[t.Step] = append(names[t.Step], t.Node)
-		written, total = written+t.Written, total+t.Total
+		d.Steps = steps.Groups()
 	}
-	slices.Sort(steps)
-	for _, step := range steps {
-		lines = append(lines, fmt.Sprintf("  %-9s %6d  %s", step, len(names[step]), nodeset.Fold(names[step])))
+	var written, total int64
+	for _, g := range d.Steps {
+		lines = append(lines, fmt.Sprintf("  %-9s %6d  %s", g.Step, g.Count, g.Nodes))
+		written, total = written+g.Written, total+g.Total
 	}
 	if total > 0 {
 		lines = append(lines, "  "+bar(written, total))

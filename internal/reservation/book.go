@@ -77,7 +77,7 @@ func (s *Service) Reserve(user identity.User, q Request) (state.Reservation, err
 }
 
 func (s *Service) checkLimits(user identity.User, length, ahead time.Duration) error {
-	limits, own := s.site.Reservations, 0
+	limits, own := s.site().Reservations, 0
 	for _, r := range s.live {
 		if r.Owner == user.Name {
 			own++

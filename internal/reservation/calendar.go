@@ -29,10 +29,7 @@ type span struct {
 
 // calendars returns one for each node. The caller holds s.mu.
 func (s *Service) calendars(nodes []*site.Node, now time.Time) ([]*calendar, error) {
-	statuses, err := s.nodes.Status(nodes)
-	if err != nil {
-		return nil, err
-	}
+	statuses := s.nodes.Status(nodes)
 	// What is overdue may still take a while.
 	notOver := func(t time.Time) time.Time {
 		return slices.MaxFunc([]time.Time{t, now.Add(time.Second)}, time.Time.Compare)

@@ -41,7 +41,7 @@ var _ scheduler.Server = Jobs{}
 
 // Jobs returns a scheduler's side of the service, to its account alone.
 func (s *Service) Jobs(user identity.User, kind string) (Jobs, error) {
-	config := s.site.Schedulers[kind]
+	config := s.site().Schedulers[kind]
 	if config == nil {
 		return Jobs{}, fault.Forbidden.Errorf("the site file has no block scheduler %q", kind)
 	}
@@ -73,7 +73,7 @@ func (j Jobs) find(id string, restart int) (live, over *state.Reservation, _ err
 
 // nodesOf leaves out the nodes that the site has not given to this scheduler.
 func (j Jobs) nodesOf(job scheduler.Job) []string {
-	nodes := slices.DeleteFunc(j.s.known(job.Nodes), func(n *site.Node) bool { return n.Scheduler != j.Scheduler })
+	nodes := slices.DeleteFunc(j.s.known(job.Nodes), func(n *site.Node) bool { return !n.Scheduler.Is(j.Scheduler) })
 	return slices.Compact(slices.SortedFunc(slices.Values(deploy.Names(nodes)), nodeset.Compare))
 }
 
@@ -86,7 +86,7 @@ func (j Jobs) Start(_ context.Context, job scheduler.Job) error {
 	}
 	if job.End.IsZero() {
 		// Until the poll says what it is; and if no poll ever comes, the job still ends.
-		job.End = time.Now().Add(j.s.site.Reservations.MaxLength)
+		job.End = time.Now().Add(j.s.site().Reservations.MaxLength)
 		j.s.wantPoll(j.Kind)
 	}
 	return j.create(job)
@@ -172,15 +172,12 @@ func (j Jobs) Sync(_ context.Context, report scheduler.Report) (orders scheduler
 	p.reported = stamp
 	j.s.changed.Broadcast()
 
-	if p.unfit, err = j.unfit(); err != nil {
-		return orders, err
-	}
+	p.unfit = j.unfit()
 	orders.Close = slices.Collect(maps.Keys(p.unfit))
 	// A node that has left the site file, or this scheduler, may still hold someone's system.
-	records, err := j.s.db.NodesNamed(report.Closed)
 	orders.Open = slices.DeleteFunc(report.Closed, func(name string) bool {
-		n, known := j.s.site.Node(name)
-		return known && p.unfit[n.Name] || records[name].Holder.Private() || records[name].Cleaning || records[name].Quarantine != ""
+		n, known := j.s.site().Node(name)
+		return known && p.unfit[n.Name] || j.s.db.Node(name).Holder.Private() || j.s.db.Node(name).Cleaning || j.s.db.Node(name).Quarantine != ""
 	})
 	return orders, err
 }
@@ -215,9 +212,9 @@ func (j Jobs) update(r *state.Reservation, job scheduler.Job) error {
 }
 
 // unfit returns the scheduler's nodes that must not get a new job. The caller holds s.mu.
-func (j Jobs) unfit() (map[string]bool, error) {
-	nodes := slices.DeleteFunc(slices.Clone(j.s.site.Nodes), func(n *site.Node) bool { return n.Scheduler != j.Scheduler })
-	statuses, err := j.s.nodes.Status(nodes)
+func (j Jobs) unfit() map[string]bool {
+	nodes := slices.DeleteFunc(slices.Clone(j.s.site().Nodes), func(n *site.Node) bool { return !n.Scheduler.Is(j.Scheduler) })
+	statuses := j.s.nodes.Status(nodes)
 	unfit := map[string]bool{}
 	for _, status := range statuses {
 		if len(status.Adopted) == 0 || status.Cleaning || status.Holder.Private() || status.Withheld() != "" {
@@ -231,7 +228,7 @@ func (j Jobs) unfit() (map[string]bool, error) {
 			}
 		}
 	}
-	return unfit, err
+	return unfit
 }
 
 // watchScheduledNodes asks for a poll whenever its orders would differ from the last.
@@ -240,7 +237,7 @@ func (s *Service) watchScheduledNodes() {
 		changed, settled := s.changed.Next(), s.nodes.Settled.Next()
 		s.mu.Lock()
 		for kind, p := range s.polls {
-			if unfit, err := (Jobs{s, s.site.Schedulers[kind]}).unfit(); err == nil && !maps.Equal(unfit, p.unfit) {
+			if unfit := (Jobs{s, s.site().Schedulers[kind]}).unfit(); !maps.Equal(unfit, p.unfit) {
 				p.unfit = unfit
 				s.wantPoll(kind)
 			}

@@ -55,6 +55,7 @@ func (s *Service) run(r *state.Reservation) {
 		case <-s.ctx.Done():
 		case <-changed:
 		case <-settled:
+			time.Sleep(time.Duration(len(snapshot.Nodes)) * 100 * time.Microsecond) // each look takes in all of them
 		case <-time.After(wait):
 		}
 	}
@@ -118,7 +119,7 @@ func (l *life) expiry(now time.Time) time.Time {
 	if l.started.After(asked) {
 		asked = l.started
 	}
-	return asked.Add(l.site.Schedulers[r.Scheduler].Grace)
+	return asked.Add(l.site().Schedulers[r.Scheduler].Grace)
 }
 
 // gather takes the nodes once the time has come and all are free and clean. A quarantined one is not waited for.
@@ -127,10 +128,7 @@ func (l *life) gather(now time.Time) (step, error) {
 	if now.Before(l.lookAt) {
 		return step{at: l.lookAt}, nil
 	}
-	statuses, err := l.nodes.Status(l.known(r.Nodes))
-	if err != nil {
-		return step{}, err
-	}
+	statuses := l.nodes.Status(l.known(r.Nodes))
 	next := step{at: r.Start, onNodes: !now.Before(r.Start)}
 	ready := next.onNodes
 	var reclaim []string
@@ -170,12 +168,8 @@ func (l *life) gather(now time.Time) (step, error) {
 }
 
 func (l *life) grant(r state.Reservation) error {
-	records, err := l.db.NodesNamed(r.Nodes)
-	if err != nil {
-		return err
-	}
-	r.Nodes = slices.DeleteFunc(slices.Clone(r.Nodes), func(name string) bool { return records[name].Quarantine != "" })
-	failure := runScript(l.ctx, l.site.Reservations.OnGrant, "grant", r)
+	r.Nodes = slices.DeleteFunc(slices.Clone(r.Nodes), func(name string) bool { return l.db.Node(name).Quarantine != "" })
+	failure := runScript(l.ctx, l.site().Reservations.OnGrant, "grant", r)
 	if l.ctx.Err() != nil {
 		return nil
 	}
@@ -220,7 +214,7 @@ func (l *life) deployPlan() {
 func (l *life) attend(now time.Time) step {
 	r := *l.r
 	l.deployPlan() // if the server stopped between the grant and this
-	warnAt := r.End.Add(-l.site.Reservations.Warning)
+	warnAt := r.End.Add(-l.site().Reservations.Warning)
 	due := !r.End.IsZero() && !now.Before(warnAt)
 	if !due && !l.warned.IsZero() {
 		l.warned, l.told = time.Time{}, nil
@@ -265,7 +259,7 @@ func (l *life) revoke(r state.Reservation) error {
 		if err := l.nodes.Seize(nodes, Describe(r)+" ended"); err != nil {
 			return err
 		}
-		failure := runScript(l.ctx, l.site.Reservations.OnRevoke, "revoke", r)
+		failure := runScript(l.ctx, l.site().Reservations.OnRevoke, "revoke", r)
 		if l.ctx.Err() != nil {
 			return nil
 		}

@@ -18,7 +18,7 @@ import (
 
 // Service keeps the reservations that have not ended. Each has a goroutine that takes it through its life.
 type Service struct {
-	site    *site.Site
+	site    func() *site.Site
 	db      *state.DB
 	nodes   *deploy.Manager
 	log     *slog.Logger
@@ -50,7 +50,7 @@ func Start(nodes *deploy.Manager) (*Service, error) {
 		live: map[int64]*state.Reservation{}, leases: map[string]*lease{}, polls: map[string]*poll{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	for kind := range s.site.Schedulers {
+	for kind := range s.site().Schedulers {
 		s.polls[kind] = &poll{wanted: true}
 	}
 	stored, err := s.db.Reservations(s.started)
@@ -74,6 +74,14 @@ func (s *Service) Close() {
 	s.stop()
 	s.mu.Unlock()
 	s.wg.Wait()
+}
+
+// ChangeSite calls swap, which makes next the site, unless that would take a node from its holder.
+func (s *Service) ChangeSite(next *site.Site, swap func()) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.changed.Broadcast()
+	return s.nodes.ChangeSite(next, func(node string) bool { return s.leases[node] != nil }, swap)
 }
 
 // adopt starts looking after a stored reservation. The caller holds s.mu.
@@ -131,7 +139,7 @@ func (s *Service) end(r *state.Reservation, reason string) error {
 func (s *Service) known(names []string) []*site.Node {
 	var nodes []*site.Node
 	for _, name := range names {
-		if n, ok := s.site.Node(name); ok {
+		if n, ok := s.site().Node(name); ok {
 			nodes = append(nodes, n)
 		}
 	}

@@ -130,6 +130,9 @@ var table = []row{
 	{"remove", "RHHA", func(c *client.Client, w world) error { return ok(c.Remove(w.ctx, "holder/private")) }}, // which is pinned
 	{"store-usage", "RHHA", func(c *client.Client, w world) error { return shows[[]api.StoreUsage]("holder")(c.StoreUsage(w.ctx)) }},
 	{"check-store", "RRRR", func(c *client.Client, w world) error { return ok(c.CheckStore(w.ctx)) }},
+	{"backup", "RRRR", func(c *client.Client, w world) error { return c.Backup(w.ctx, io.Discard) }},
+	{"restore", "RRRR", func(c *client.Client, w world) error { return ok(c.Restore(w.ctx, strings.NewReader("x"))) }},
+	{"metrics", "RHHH", func(c *client.Client, w world) error { return shows[string]("holder")(c.Metrics(w.ctx)) }},
 	{"collect", "RRRR", func(c *client.Client, w world) error { return ok(c.Collect(w.ctx)) }},
 	{"verify", "RRRA", func(c *client.Client, w world) error { return ok(c.Verify(w.ctx, "node-1")) }},
 	{"snapshot", "RRRA", func(c *client.Client, w world) error {

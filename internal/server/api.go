@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -28,7 +29,7 @@ func (s *Server) apiHandler() http.Handler {
 	config := huma.DefaultConfig("deployer", "1")
 	config.DocsPath, config.SchemasPath, config.OpenAPIPath, config.CreateHooks = "", "", "", nil
 	r := router{humago.New(mux, config), s}
-	r.UseMiddleware(r.authenticate)
+	r.UseMiddleware(r.authenticate, r.ration)
 
 	route(r, "GET /info", "info", s.info)
 
@@ -63,6 +64,9 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "GET /store/usage", "store-usage", s.storeUsage)
 	route(r, "GET /store/check", "check-store", forAdmins(s.checkStore))
 	route(r, "POST /store/collect", "collect", forAdmins(s.collect))
+	route(r, "GET /backup", "backup", forAdmins(s.backup))
+	route(r, "POST /restore", "restore", forAdmins(s.restore))
+	route(r, "GET /metrics", "metrics", s.serveMetrics)
 	route(r, "POST /snapshots", "snapshot", s.snapshot)
 	route(r, "POST /verifications", "verify", s.verify)
 
@@ -111,7 +115,9 @@ func route[In, Out any](r router, pattern, id string, handle func(*call, *In) (O
 	op := huma.Operation{OperationID: id, Method: method, Path: "/v1" + path, MaxBodyBytes: maxRequest}
 	huma.Register(r, op, func(ctx context.Context, in *In) (*body[Out], error) {
 		c := &call{Context: ctx, caller: ctx.Value(callerKey{}).(caller)}
+		start := time.Now()
 		out, err := handle(c, in)
+		r.server.metrics.observe(id, start, err)
 		r.server.audit(c, id, err)
 		if err != nil {
 			if fault.KindOf(err) == fault.Internal && ctx.Err() == nil {
@@ -124,12 +130,9 @@ func route[In, Out any](r router, pattern, id string, handle func(*call, *In) (O
 }
 
 func (s *Server) info(c *call, _ *struct{}) (api.Info, error) {
-	info := api.Info{User: c.user.Name, Admin: c.user.Admin, Mirrors: s.site.Mirrors, Started: s.started}
-	if info.Admin {
-		info.Refused = s.refused
-	}
+	info := api.Info{User: c.user.Name, Admin: c.user.Admin, Mirrors: s.site().Mirrors}
 	if _, local := c.Value(connKey{}).(*net.UnixConn); local && info.Admin {
-		info.SiteFile = s.site.Path
+		info.SiteFile = s.site().Path
 	}
 	return info, nil
 }

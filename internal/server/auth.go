@@ -38,7 +38,7 @@ func (s *Server) identify(ctx context.Context, authorization string) (caller, er
 		if err != nil {
 			return caller{}, err
 		}
-		user, err := s.users.ByUID(ctx, uid)
+		user, err := s.users.Load().ByUID(ctx, uid)
 		return caller{user: user}, err
 	}
 	name, err := s.db.TokenUser(hashSecret(strings.TrimPrefix(authorization, "Bearer ")))
@@ -48,7 +48,7 @@ func (s *Server) identify(ctx context.Context, authorization string) (caller, er
 	if name == "" {
 		return caller{}, fmt.Errorf("the token is missing, revoked or expired; get one with `deployer token create` on the server")
 	}
-	user, err := s.users.ByName(ctx, name)
+	user, err := s.users.Load().ByName(ctx, name)
 	if fault.KindOf(err) == fault.NotFound { // an account that only the front end has
 		user, err = identity.User{Name: name}, nil
 	}

@@ -19,7 +19,7 @@ type ByNode struct {
 }
 
 func (s *Server) heldNode(c *call, name string) (*site.Node, reservation.Right, error) {
-	n, ok := s.site.Any(name)
+	n, ok := s.site().Any(name)
 	if !ok {
 		_, err := s.node(name)
 		return nil, reservation.Right{}, cmp.Or(err, fault.Invalid.Errorf("name one node"))
@@ -34,6 +34,7 @@ func (s *Server) console(c *call, in *ByNode) (func(huma.Context), error) {
 		return nil, err
 	}
 	c.note(n.Name, "")
+	c.park()
 	return func(ctx huma.Context) {
 		caller, buffered, err := upgrade(ctx, "console", "")
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/catalog"
+	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/identity"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/state"
@@ -77,7 +78,7 @@ func (s *Server) actedOn(c *call, id int64, err error) (api.Deployment, error) {
 	if err != nil {
 		return api.Deployment{}, err
 	}
-	view, err := s.getDeployment(c, &ByID{id})
+	view, err := s.getDeployment(c, &deploymentQuery{ByID: ByID{id}})
 	c.note(nodeset.Fold(convert(view.Nodes, func(t api.Target) string { return t.Node })), fmt.Sprintf("deployment %d, %s", id, view.Environment))
 	return view, err
 }
@@ -96,6 +97,7 @@ func (s *Server) retry(c *call, in *struct {
 func (s *Server) cancel(c *call, in *ByID) (api.Deployment, error) {
 	d, err := s.db.Deployment(in.ID)
 	if err == nil {
+		c.park()
 		err = s.reservations.Cancel(c, c.user, d)
 	}
 	return s.actedOn(c, in.ID, err)
@@ -110,12 +112,25 @@ func (s *Server) watch(c *call, id int64) (state.Deployment, error) {
 	return d, s.reservations.MayWatch(c.user, d)
 }
 
-func (s *Server) getDeployment(c *call, in *ByID) (api.Deployment, error) {
+type deploymentQuery struct {
+	ByID
+	Brief bool `query:"brief" doc:"Sum up a deployment of over 200 nodes by step, and list only the nodes that failed."`
+}
+
+// getDeployment takes the ID 0 for the caller's latest.
+func (s *Server) getDeployment(c *call, in *deploymentQuery) (api.Deployment, error) {
+	if in.ID == 0 {
+		latest, err := s.db.RecentDeployments(c.user.Name, 1)
+		if len(latest) == 0 {
+			return api.Deployment{}, cmp.Or(err, fault.NotFound.Errorf("you have no deployment yet"))
+		}
+		in.ID = latest[0].ID
+	}
 	d, err := s.watch(c, in.ID)
 	if err != nil {
 		return api.Deployment{}, err
 	}
-	return s.deploymentView(d)
+	return s.deploymentView(d, in.Brief)
 }
 
 func (s *Server) listDeployments(c *call, in *struct {
@@ -130,12 +145,12 @@ func (s *Server) listDeployments(c *call, in *struct {
 	recent = slices.DeleteFunc(recent, func(d state.Deployment) bool { return s.reservations.MayWatch(c.user, d) != nil })
 	views := make([]api.Deployment, len(recent))
 	for i := 0; i < len(recent) && err == nil; i++ {
-		views[i], err = s.deploymentView(recent[i])
+		views[i], err = s.deploymentView(recent[i], false)
 	}
 	return views, err
 }
 
-func (s *Server) deploymentView(d state.Deployment) (api.Deployment, error) {
+func (s *Server) deploymentView(d state.Deployment, brief bool) (api.Deployment, error) {
 	v, err := s.db.Version(d.Version)
 	if err != nil {
 		return api.Deployment{}, err
@@ -144,18 +159,19 @@ func (s *Server) deploymentView(d state.Deployment) (api.Deployment, error) {
 	if err != nil {
 		return api.Deployment{}, err
 	}
-	slices.SortFunc(targets, func(a, b state.Target) int { return nodeset.Compare(a.Node, b.Node) })
 	view := api.Deployment{
 		ID: d.ID, Owner: d.Owner, Environment: catalog.Ref(v), Digest: v.Digest, Vars: d.Vars, Settings: d.Settings,
 		Image: v.Image, Cold: d.Cold, SettingsOnly: d.SettingsOnly, MinNodes: d.MinNodes, Started: d.Started, Finished: d.Finished,
 	}
 	written, total := s.manager.Written(d.ID)
+	brief = brief && len(targets) > api.MaxInBrief
 	ready := 0
+	var steps api.Steps
 	for _, t := range targets {
-		target := api.Target{Node: t.Node, Step: string(t.Step), Since: t.Since, Attempt: t.Attempt, Error: t.Error, Sent: t.Sent, Times: stepTimes(t.Spent)}
+		target := api.Target{Node: t.Node, Step: string(t.Step), Since: t.Since, Attempt: t.Attempt, Error: t.Error, Sent: t.Sent}
 		switch t.Step {
 		case state.Write:
-			target.Written, target.Total = written[t.Node], total
+			target.Written, target.Total = written(t.Node), total
 		case state.Ready:
 			if ready++; !d.Finished.IsZero() {
 				target.Hardware = t.Hardware
@@ -166,8 +182,15 @@ func (s *Server) deploymentView(d state.Deployment) (api.Deployment, error) {
 				target.Boot = "kexec"
 			}
 		}
-		view.Nodes = append(view.Nodes, target)
+		if brief {
+			steps.Add(target)
+		}
+		if !brief || t.Step.Final() && t.Step != state.Ready {
+			target.Times = stepTimes(t.Spent)
+			view.Nodes = append(view.Nodes, target)
+		}
 	}
+	view.Steps = steps.Groups()
 	switch {
 	case d.Finished.IsZero():
 		view.State = api.Running
@@ -190,6 +213,7 @@ func (s *Server) deploymentLog(c *call, in *struct {
 	Wait  bool  `query:"wait"`
 }) (log api.Log, err error) {
 	const page = 5000
+	c.park()
 	ctx, cancel := context.WithTimeout(c, longPoll)
 	defer cancel()
 	_ = s.manager.Changed.Until(ctx, func() bool {

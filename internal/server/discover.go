@@ -26,7 +26,7 @@ func (s *Server) discover(c *call, in *body[api.DiscoverRequest]) ([]api.Machine
 	if err != nil {
 		return nil, err
 	}
-	search.Running, search.Wait = search.Running || r.Running, cmp.Or(time.Duration(r.Seconds)*time.Second, s.site.Timeouts.Firmware+s.site.Timeouts.Agent)
+	search.Running, search.Wait = search.Running || r.Running, cmp.Or(time.Duration(r.Seconds)*time.Second, s.site().Timeouts.Firmware+s.site().Timeouts.Agent)
 	found, err := s.manager.Discover(c, search)
 	if err != nil {
 		return nil, err
@@ -62,14 +62,16 @@ func (s *Server) planSearch(r api.DiscoverRequest) (search deploy.Search, slots 
 	if r.Replace != "" {
 		return s.planReplacement(r.Replace)
 	}
-	i := slices.IndexFunc(s.site.Networks, func(n *site.Network) bool { return n.Name == r.Network || r.Network == "" && len(s.site.Networks) == 1 })
+	i := slices.IndexFunc(s.site().Networks, func(n *site.Network) bool {
+		return n.Name == r.Network || r.Network == "" && len(s.site().Networks) == 1
+	})
 	if i < 0 {
 		return search, nil, fault.Invalid.Errorf("name one of the site's networks with --network")
 	}
-	search = deploy.Search{Network: s.site.Networks[i], SecureBoot: r.SecureBoot}
-	slots, err = s.site.Vacancies(r.Names, search.Network, r.FirstIP)
+	search = deploy.Search{Network: s.site().Networks[i], SecureBoot: r.SecureBoot}
+	slots, err = s.site().Vacancies(r.Names, search.Network, r.FirstIP)
 	if err == nil && r.BMCs != "" {
-		search.BMCs, err = s.site.UnknownBMCs(r.BMCs, site.BMC{
+		search.BMCs, err = s.site().UnknownBMCs(r.BMCs, site.BMC{
 			Redfish: r.Login.Protocol == "redfish", Username: r.Login.Username, PasswordFile: r.Login.PasswordFile, CAFile: r.Login.CAFile, Where: "--bmc-password-file",
 		})
 	}
@@ -83,10 +85,7 @@ func (s *Server) planReplacement(set string) (search deploy.Search, nodes []*sit
 	if nodes, err = s.manager.Resolve(set); err != nil {
 		return search, nil, err
 	}
-	statuses, err := s.manager.Status(nodes)
-	if err != nil {
-		return search, nil, err
-	}
+	statuses := s.manager.Status(nodes)
 	search = deploy.Search{Network: nodes[0].Network, SecureBoot: nodes[0].SecureBoot, Running: true}
 	holders := s.reservations.Holders()
 	for i, n := range nodes {

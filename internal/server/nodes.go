@@ -19,7 +19,7 @@ import (
 
 func (s *Server) nodesOrAll(set string) ([]*site.Node, error) {
 	if set == "" {
-		return s.site.Nodes, nil
+		return s.site().Nodes, nil
 	}
 	return s.manager.Resolve(set)
 }
@@ -42,10 +42,7 @@ func (s *Server) listNodes(c *call, in *struct {
 		return nil, err
 	}
 	holders := s.reservations.Holders()
-	statuses, err := s.manager.Status(nodes)
-	if err != nil {
-		return nil, err
-	}
+	statuses := s.manager.Status(nodes)
 	views, properties := make([]api.Node, len(nodes)), make([]where.Properties, len(nodes))
 	environments := map[int64]string{0: ""}
 	for i, status := range statuses {
@@ -142,6 +139,7 @@ func (s *Server) power(c *call, in *body[api.PowerRequest]) ([]api.Result, error
 	if in.Body.Action == "status" || in.Body.Action == "draw" {
 		c.action = nil
 	}
+	c.park()
 	return onEach(nodes, func(n *site.Node) api.Result {
 		if rights[n].Err() != nil {
 			return api.Result{Node: n.Name, Error: "the reservation has ended"}
@@ -170,6 +168,7 @@ func (s *Server) reboot(c *call, in *body[api.RebootRequest]) ([]api.Result, err
 	if err != nil {
 		return nil, err
 	}
+	c.park()
 	return onEach(nodes, func(n *site.Node) api.Result {
 		if rights[n].Err() != nil {
 			return api.Result{Node: n.Name, Error: "the reservation has ended"}
@@ -188,6 +187,7 @@ func (s *Server) survey(c *call, in *body[api.NodeSet]) ([]api.Survey, error) {
 		return nil, err
 	}
 	holders := s.reservations.Holders()
+	c.park()
 	return onEach(nodes, func(n *site.Node) api.Survey {
 		if r, reserved := holders[n.Name]; reserved {
 			return api.Survey{Node: n.Name, Error: "it is held by " + r.Owner + ", and looking at its disks would restart it"}

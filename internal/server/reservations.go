@@ -66,7 +66,7 @@ func (s *Server) checkUser(ctx context.Context, name string) error {
 	if tokens, err := s.db.Tokens(name); err != nil || name != "" && len(tokens) > 0 {
 		return err
 	}
-	_, err := s.users.ByName(ctx, name)
+	_, err := s.users.Load().ByName(ctx, name)
 	return err
 }
 
@@ -84,6 +84,7 @@ func (s *Server) getReservation(c *call, in *struct {
 	ByID
 	Wait bool `query:"wait"`
 }) (api.Reservation, error) {
+	c.park()
 	ctx, cancel := context.WithTimeout(c, longPoll)
 	if !in.Wait {
 		cancel()

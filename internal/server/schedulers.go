@@ -28,6 +28,7 @@ func (s *Server) jobStart(c *call, in *struct {
 	if err != nil {
 		return done, err
 	}
+	c.park()
 	return done, jobs.Start(c, jobOf(in.Body))
 }
 
@@ -39,6 +40,7 @@ func (s *Server) jobEnd(c *call, in *struct {
 	if err != nil {
 		return done, err
 	}
+	c.park()
 	return done, jobs.End(c, in.Body.ID, in.Body.Restart)
 }
 
@@ -51,6 +53,7 @@ func (s *Server) pollStamp(c *call, in *struct {
 	if err != nil {
 		return "", err
 	}
+	c.park()
 	stamp, err := jobs.Await(c, time.Duration(in.Wait)*time.Millisecond)
 	return fmt.Sprint(stamp), err
 }
@@ -75,6 +78,7 @@ func (s *Server) jobReservation(c *call, in *struct {
 	ByKind
 	Job string `query:"job" required:"true"`
 }) (api.Reservation, error) {
+	c.park()
 	ctx, cancel := context.WithTimeout(c, 2*longPoll)
 	defer cancel()
 	r, err := s.reservations.OfJob(ctx, in.Kind, in.Job)

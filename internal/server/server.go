@@ -11,13 +11,13 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/backup"
 	"github.com/deployer-hpc/deployer/internal/catalog"
 	"github.com/deployer-hpc/deployer/internal/deploy"
 	"github.com/deployer-hpc/deployer/internal/hub"
@@ -47,25 +47,26 @@ type Server struct {
 	// API describes every operation.
 	API *huma.OpenAPI
 
-	site         *site.Site
+	current      atomic.Pointer[site.Site]
+	metrics      metrics
+	rations      rations
 	log          *slog.Logger
 	db           *state.DB
 	catalog      *catalog.Catalog
-	users        *identity.Directory
+	users        atomic.Pointer[identity.Directory]
 	manager      *deploy.Manager
 	reservations *reservation.Service
 	pin          string
-	started      time.Time
-	refused      string // why it has an older site than the file
 	services     []func(context.Context) error
 	closers      []func() error
-	stop         func()                    // ends Serve
-	next         atomic.Pointer[site.Site] // for Run to go on with
 }
 
 // Open loads the state and binds every port, so that all that can be wrong is known before any node is touched.
 func Open(o Options) (_ *Server, err error) {
-	s := &Server{started: time.Now(), site: o.Site, log: o.Log, users: &identity.Directory{Admins: o.Site.Admins, AdminGroup: o.Site.AdminGroup}}
+	s := &Server{log: o.Log, catalog: &catalog.Catalog{}}
+	s.rations.open.Each, s.rations.working.Each = maxConnections, maxWorking
+	s.setSite(o.Site)
+	s.metrics = s.newMetrics()
 	defer func() {
 		if err != nil {
 			_ = s.close()
@@ -74,16 +75,19 @@ func Open(o Options) (_ *Server, err error) {
 	if err := s.lockState(); err != nil {
 		return nil, err
 	}
-	if s.db, err = state.Open(s.statePath("state.db")); err != nil {
+	if err := images.CheckFormat(s.statePath(backup.Store)); err != nil { // before the database is migrated
+		return nil, err
+	}
+	if s.db, err = state.Open(s.statePath(backup.Database)); err != nil {
 		return nil, err
 	}
 	s.closers = append(s.closers, s.db.Close)
-	store, err := images.OpenStore(s.statePath("store"))
+	store, err := images.OpenStore(s.statePath(backup.Store))
 	if err != nil {
 		return nil, err
 	}
 	store.Converter = o.Converter
-	s.catalog = &catalog.Catalog{DB: s.db, Store: store, Quota: o.Site.Quota}
+	s.catalog.DB, s.catalog.Store = s.db, store
 	s.services = append(s.services, s.collectRegularly)
 
 	tlsKey, err := pki.LoadKey(s.statePath("tls_key"))
@@ -112,7 +116,7 @@ func Open(o Options) (_ *Server, err error) {
 		return nil, err
 	}
 	s.manager, err = deploy.Start(deploy.Config{
-		Site: o.Site, DB: s.db, Store: store, Catalog: s.catalog, Hub: s.Hub, BMC: o.BMC, Systems: o.Systems, Log: o.Log,
+		Site: s.site, DB: s.db, Store: store, Catalog: s.catalog, Hub: s.Hub, BMC: o.BMC, Systems: o.Systems, Log: o.Log,
 		SiteEnvironment: s.siteEnvironment,
 	})
 	if err != nil {
@@ -127,9 +131,7 @@ func Open(o Options) (_ *Server, err error) {
 
 // Serve runs until ctx ends, and closes the server. Unfinished work resumes at the next start.
 func (s *Server) Serve(ctx context.Context) error {
-	s.log.Info("serving", "socket", s.site.Socket, "nodes", len(s.site.Nodes))
-	ctx, s.stop = context.WithCancel(ctx)
-	defer s.stop()
+	s.log.Info("serving", "socket", s.site().Socket, "nodes", len(s.site().Nodes))
 	g, ctx := errgroup.WithContext(ctx)
 	for _, serve := range s.services {
 		g.Go(func() error { return serve(ctx) })
@@ -150,19 +152,19 @@ func (s *Server) close() error {
 	return errors.Join(errs...)
 }
 
-func (s *Server) statePath(name string) string { return filepath.Join(s.site.StateDir, name) }
+func (s *Server) statePath(name string) string { return filepath.Join(s.site().StateDir, name) }
 
 func (s *Server) lockState() error {
-	if err := os.MkdirAll(s.site.StateDir, 0o700); err != nil {
+	if err := os.MkdirAll(s.site().StateDir, 0o700); err != nil {
 		return err
 	}
-	dir, err := os.Open(s.site.StateDir)
+	dir, err := os.Open(s.site().StateDir)
 	if err != nil {
 		return err
 	}
 	s.closers = append(s.closers, dir.Close)
 	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return fmt.Errorf("another server is using %s", s.site.StateDir)
+		return fmt.Errorf("another server is using %s", s.site().StateDir)
 	}
 	return nil
 }

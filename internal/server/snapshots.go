@@ -47,6 +47,7 @@ func (s *Server) snapshot(c *call, in *body[api.SnapshotRequest]) (out api.Snaps
 	} else if r.OnRelease {
 		return out, s.manager.SnapshotOnRelease(n, wish)
 	}
+	c.park()
 	taken, err := s.manager.Snapshot(c, n, wish)
 	c.note(n.Name, catalog.Ref(taken.Version))
 	return api.Snapshot{Version: new(c.versionView(taken.Version)), Changes: taken.Changes, Sent: taken.Sent, Report: taken.Report}, err
@@ -63,6 +64,7 @@ func (s *Server) verify(c *call, in *body[api.NodeSet]) ([]api.Verified, error) 
 	}
 	const listed, atOnce = 10_000, 16 // each holds an index in memory
 	slots := make(chan struct{}, atOnce)
+	c.park()
 	return onEach(nodes, func(n *site.Node) api.Verified {
 		slots <- struct{}{}
 		defer func() { <-slots }()

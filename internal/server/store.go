@@ -14,8 +14,8 @@ func (s *Server) storeUsage(c *call, _ *struct{}) (all []api.StoreUsage, err err
 	}
 	all = make([]api.StoreUsage, len(users))
 	for i := 0; i < len(users) && err == nil; i++ {
-		all[i] = api.StoreUsage{User: users[i], Quota: s.site.Quota}
-		if user, err := s.users.ByName(c, users[i]); err == nil && user.Admin {
+		all[i] = api.StoreUsage{User: users[i], Quota: s.site().Quota}
+		if user, err := s.users.Load().ByName(c, users[i]); err == nil && user.Admin {
 			all[i].Quota = 0
 		}
 		all[i].Bytes, err = s.catalog.Usage(users[i])

@@ -24,7 +24,7 @@ func (s *Server) createToken(c *call, in *body[api.TokenRequest]) (api.Token, er
 		return api.Token{}, err
 	case c.remote: // or a stolen one would outlive its revocation
 		return api.Token{}, fault.Forbidden.Errorf("a token cannot make tokens; do this on the server's machine")
-	case s.site.Remote.Address == "":
+	case s.site().Remote.Address == "":
 		return api.Token{}, fault.Conflict.Errorf("the server takes no calls from other machines; add a remote block to the site file")
 	}
 	if err := identity.CheckName(user); err != nil {
@@ -40,7 +40,7 @@ func (s *Server) createToken(c *call, in *body[api.TokenRequest]) (api.Token, er
 	}
 	c.note("", fmt.Sprintf("token %d for %s", t.ID, user))
 	view := tokenView(t)
-	view.Login = fmt.Sprintf("%s.%s@%s", secret, s.pin, s.site.Remote.Address)
+	view.Login = fmt.Sprintf("%s.%s@%s", secret, s.pin, s.site().Remote.Address)
 	return view, nil
 }
 

@@ -25,6 +25,7 @@ func (s *Server) tunnel(c *call, in *struct {
 		return nil, err
 	}
 	c.note(n.Name, "")
+	c.park()
 	sshd, hostKey, err := s.manager.DialSSH(c, n, deploy.Login{Holder: right.Holder, Key: in.Key})
 	if err != nil {
 		return nil, err

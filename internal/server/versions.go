@@ -65,6 +65,7 @@ func (s *Server) register(c *call, in *body[api.Definition]) (api.Version, error
 // inTurn makes an operation that reads a whole image wait for the caller's others.
 func inTurn[In, Out any](s *Server, handle func(*call, *In) (Out, error)) func(*call, *In) (Out, error) {
 	return func(c *call, in *In) (out Out, _ error) {
+		c.park()
 		done, err := s.catalog.Turn(c, c.user)
 		if err != nil {
 			return out, err
@@ -129,6 +130,7 @@ func (s *Server) remove(c *call, in *body[api.VersionRef]) (api.Collected, error
 	if err := s.db.RemoveVersion(v.ID); err != nil {
 		return api.Collected{}, err
 	}
+	c.park()
 	freed, err := s.catalog.Collect()
 	if err != nil { // it is removed all the same
 		s.log.Error("cannot free a removed version", "error", err)
@@ -137,5 +139,5 @@ func (s *Server) remove(c *call, in *body[api.VersionRef]) (api.Collected, error
 }
 
 func (s *Server) siteEnvironment() (state.Version, error) {
-	return s.catalog.Resolve(identity.User{Admin: true}, s.site.Cleaning.Environment)
+	return s.catalog.Resolve(identity.User{Admin: true}, s.site().Cleaning.Environment)
 }

@@ -59,7 +59,7 @@ func (s *Site) firstVacancy(network *Network, first string) (netip.Addr, error) 
 		ip = ip.Next()
 	}
 	for _, n := range s.Nodes {
-		if n.Network == network && ip.Less(n.IP) {
+		if n.Network.Name == network.Name && ip.Less(n.IP) {
 			ip = n.IP
 		}
 	}

@@ -16,8 +16,7 @@ type Action struct {
 
 // Audit appends to the audit log.
 func (db *DB) Audit(a Action) error {
-	_, err := db.sql.Exec("INSERT INTO audit (at, actor, what, nodes, detail) VALUES (?, ?, ?, ?, ?)", time.Now().UnixNano(), a.User, a.What, a.Nodes, a.Detail)
-	return err
+	return db.write("INSERT INTO audit (at, actor, what, nodes, detail) VALUES (?, ?, ?, ?, ?)", time.Now().UnixNano(), a.User, a.What, a.Nodes, a.Detail)
 }
 
 // Actions returns, newest first, up to limit lines from before the one with ID before, of one user or (if that is empty) of all.

@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -25,9 +26,17 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// DB is the server's database.
+// DB is the server's database. What is read all the time is also kept in memory, so only one process may have it open.
 type DB struct {
-	sql *sql.DB
+	*writer
+	sql *sql.DB // for reading
+
+	nodeTurns [1024]sync.Mutex // one change to a node at a time
+
+	mu       sync.RWMutex
+	nodes    map[string]Node
+	running  map[int64][]Target // of unfinished deployments, in the order of their names
+	versions func() ([]Version, error)
 }
 
 // Open opens the database at path, making or upgrading it as needed.
@@ -38,16 +47,26 @@ func Open(path string) (*DB, error) {
 		return nil, err
 	}
 	_ = f.Close()
-	dsn := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"}
-	db, err := sql.Open("sqlite", dsn.String())
+	dsn := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(10000)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)"}
+	pool, err := sql.Open("sqlite", dsn.String())
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(1) // which makes every transaction serial
-	if err := migrate(db); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
+	const connections = 8
+	pool.SetMaxOpenConns(connections)
+	pool.SetMaxIdleConns(connections)
+	db := &DB{writer: &writer{statements: map[string]*sql.Stmt{}}, sql: pool, running: map[int64][]Target{}}
+	db.forgetVersions()
+	if err = migrate(pool); err == nil {
+		err = db.loadNodes()
 	}
-	return &DB{db}, nil
+	if err == nil {
+		db.conn, err = pool.Conn(context.Background())
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), pool.Close())
+	}
+	return db, nil
 }
 
 func migrate(db *sql.DB) error {
@@ -66,24 +85,14 @@ func migrate(db *sql.DB) error {
 	if have > known {
 		return fmt.Errorf("the database has format %d, but this deployer reads up to format %d; use a newer deployer", have, known)
 	}
-	_, err = p.Up(context.Background())
+	if _, err = db.Exec("PRAGMA journal_mode = WAL"); err == nil {
+		_, err = p.Up(context.Background())
+	}
 	return err
 }
 
 // Close closes the database.
-func (db *DB) Close() error { return db.sql.Close() }
-
-func (db *DB) transaction(do func(*sql.Tx) error) error {
-	tx, err := db.sql.Begin()
-	if err != nil {
-		return err
-	}
-	if err := do(tx); err != nil {
-		_ = tx.Rollback()
-		return err
-	}
-	return tx.Commit()
-}
+func (db *DB) Close() error { return errors.Join(db.close(), db.sql.Close()) }
 
 type querier interface {
 	Query(query string, args ...any) (*sql.Rows, error)

@@ -1,12 +1,14 @@
 package state
 
 import (
-	"database/sql"
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/system"
 )
 
@@ -137,11 +139,12 @@ func (db *DB) UnfinishedDeployments() ([]Deployment, error) {
 // StartDeployment stores d, or reopens it if it has an ID, with nodes pending.
 func (db *DB) StartDeployment(d *Deployment, nodes []string) error {
 	d.Finished = time.Time{}
-	return db.transaction(func(tx *sql.Tx) (err error) {
+	defer func() { db.forgetTargets(d.ID) }()
+	return db.transaction(func(tx *writer) (err error) {
 		if values := d.columns()[1:]; d.ID == 0 {
-			err = tx.QueryRow("INSERT INTO deployments ("+deploymentColumns+") VALUES "+placeholders(values)+" RETURNING id", values...).Scan(&d.ID)
+			err = tx.insert(&d.ID, "deployments", deploymentColumns, values...)
 		} else {
-			_, err = tx.Exec("UPDATE deployments SET finished = 0, min_nodes = ? WHERE id = ?", d.MinNodes, d.ID)
+			err = tx.exec("UPDATE deployments SET finished = 0, min_nodes = ? WHERE id = ?", d.MinNodes, d.ID)
 		}
 		for i := 0; i < len(nodes) && err == nil; i++ {
 			err = putTarget(tx, d.ID, Target{Node: nodes[i], Step: Pending, Since: time.Now()})
@@ -152,33 +155,65 @@ func (db *DB) StartDeployment(d *Deployment, nodes []string) error {
 
 // FinishDeployment marks a deployment as over, with a last line in its log.
 func (db *DB) FinishDeployment(id int64, message string) error {
-	return db.transaction(func(tx *sql.Tx) error {
+	defer db.forgetTargets(id)
+	return db.transaction(func(tx *writer) error {
 		now := time.Now()
-		if _, err := tx.Exec("UPDATE deployments SET finished = ? WHERE id = ?", now.UnixNano(), id); err != nil {
+		if err := tx.exec("UPDATE deployments SET finished = ? WHERE id = ?", now.UnixNano(), id); err != nil {
 			return err
 		}
 		return addEvent(tx, id, Event{Time: now, Message: message})
 	})
 }
 
-// Targets returns the nodes of a deployment, in no particular order.
+// Targets returns the nodes of a deployment, in order. Their maps may be shared.
 func (db *DB) Targets(deployment int64) ([]Target, error) {
-	return query(db.sql, (*Target).columns, "SELECT "+targetColumns+" FROM targets WHERE deployment = ?", deployment)
+	db.mu.RLock()
+	targets := slices.Clone(db.running[deployment])
+	if db.mu.RUnlock(); targets != nil {
+		return targets, nil
+	}
+	targets, err := query(db.sql, (*Target).columns, "SELECT "+targetColumns+" FROM targets WHERE deployment = ?", deployment)
+	slices.SortFunc(targets, inOrder)
+	return targets, err
 }
 
-// Advance records that a node reached a step, and logs it.
+func inOrder(a, b Target) int { return nodeset.Compare(a.Node, b.Node) }
+
+// KeepTargets is Targets for a deployment that is about to advance. They stay in memory until it is finished.
+func (db *DB) KeepTargets(deployment int64) ([]Target, error) {
+	targets, err := db.Targets(deployment)
+	if err == nil {
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		db.running[deployment] = slices.Clone(targets)
+	}
+	return targets, err
+}
+
+func (db *DB) forgetTargets(deployment int64) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	delete(db.running, deployment)
+}
+
+// Advance records that a node reached a step, and logs it. t.Spent must not change afterwards.
 func (db *DB) Advance(deployment int64, t Target, message string) error {
-	return db.transaction(func(tx *sql.Tx) error {
-		if err := putTarget(tx, deployment, t); err != nil {
-			return err
-		}
-		return addEvent(tx, deployment, Event{Node: t.Node, Time: t.Since, Step: t.Step, Message: message})
-	})
+	if err := db.transaction(func(tx *writer) error {
+		return cmp.Or(putTarget(tx, deployment, t), addEvent(tx, deployment, Event{Node: t.Node, Time: t.Since, Step: t.Step, Message: message}))
+	}); err != nil {
+		return err
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if i, ok := slices.BinarySearchFunc(db.running[deployment], t, inOrder); ok {
+		db.running[deployment][i] = t
+	}
+	return nil
 }
 
 // Log adds a line to a deployment's log.
 func (db *DB) Log(deployment int64, node, message string) error {
-	return db.transaction(func(tx *sql.Tx) error {
+	return db.transaction(func(tx *writer) error {
 		return addEvent(tx, deployment, Event{Node: node, Time: time.Now(), Message: message})
 	})
 }
@@ -189,14 +224,12 @@ func (db *DB) Events(deployment, after int64, limit int) ([]Event, error) {
 		"SELECT id, node, at, step, message FROM events WHERE deployment = ? AND id > ? ORDER BY id LIMIT ?", deployment, after, limit)
 }
 
-func putTarget(tx *sql.Tx, deployment int64, t Target) error {
+func putTarget(tx *writer, deployment int64, t Target) error {
 	values := append(t.columns(), deployment)
-	_, err := tx.Exec("INSERT OR REPLACE INTO targets ("+targetColumns+", deployment) VALUES "+placeholders(values), values...)
-	return err
+	return tx.exec("INSERT OR REPLACE INTO targets ("+targetColumns+", deployment) VALUES "+placeholders(values), values...)
 }
 
-func addEvent(tx *sql.Tx, deployment int64, e Event) error {
-	_, err := tx.Exec("INSERT INTO events (deployment, node, at, step, message) VALUES (?, ?, ?, ?, ?)",
+func addEvent(tx *writer, deployment int64, e Event) error {
+	return tx.exec("INSERT INTO events (deployment, node, at, step, message) VALUES (?, ?, ?, ?, ?)",
 		deployment, e.Node, timeColumn{&e.Time}, e.Step, e.Message)
-	return err
 }

@@ -9,8 +9,7 @@ type Image struct {
 
 // AddImage records that owner uploaded an image, built from the recipe with the given key.
 func (db *DB) AddImage(digest, owner, recipe string) error {
-	_, err := db.sql.Exec("INSERT INTO images (digest, owner, recipe, created) VALUES (?, ?, ?, ?)", digest, owner, recipe, time.Now().UnixNano())
-	return err
+	return db.write("INSERT INTO images (digest, owner, recipe, created) VALUES (?, ?, ?, ?)", digest, owner, recipe, time.Now().UnixNano())
 }
 
 // Images returns, newest first, the images that user may build on: their own,
@@ -39,9 +38,8 @@ func (db *DB) ImageOwners() ([]string, error) {
 
 // ForgetUploads drops those from before a time that no version came of.
 func (db *DB) ForgetUploads(before time.Time) error {
-	_, err := db.sql.Exec(`DELETE FROM images WHERE created < ? AND NOT EXISTS (
+	return db.write(`DELETE FROM images WHERE created < ? AND NOT EXISTS (
 		SELECT 1 FROM versions WHERE image = images.digest AND author = images.owner AND NOT removed)`, before.UnixNano())
-	return err
 }
 
 // NeededImages returns the digests of uploads, of versions, and of the removed versions that

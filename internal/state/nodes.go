@@ -1,7 +1,9 @@
 package state
 
 import (
-	"database/sql"
+	"hash/crc32"
+	"maps"
+	"reflect"
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
@@ -73,43 +75,46 @@ func (n *Node) columns() []any {
 		jsonColumn(&n.Snapshot), &n.RescueKey}
 }
 
-// Nodes returns every node that has a record, by name.
-func (db *DB) Nodes() (map[string]Node, error) { return db.nodes("true") }
-
-// NodesNamed is Nodes for some of them.
-func (db *DB) NodesNamed(names []string) (map[string]Node, error) {
-	return db.nodes("name IN (SELECT value FROM json_each(?))", jsonColumn(&names))
-}
-
-func (db *DB) nodes(where string, args ...any) (map[string]Node, error) {
-	list, err := query(db.sql, (*Node).columns, "SELECT "+nodeColumns+" FROM nodes WHERE "+where, args...)
-	byName := make(map[string]Node, len(list))
+func (db *DB) loadNodes() error {
+	list, err := query(db.sql, (*Node).columns, "SELECT "+nodeColumns+" FROM nodes")
+	db.nodes = make(map[string]Node, len(list))
 	for _, n := range list {
-		byName[n.Name] = n
+		db.nodes[n.Name] = n
 	}
-	return byName, err
+	return err
 }
 
-// Node returns a node's record, which is empty at first.
-func (db *DB) Node(name string) (Node, error) { return loadNode(db.sql, name) }
-
-func loadNode(q querier, name string) (Node, error) {
-	list, err := query(q, (*Node).columns, "SELECT "+nodeColumns+" FROM nodes WHERE name = ?", name)
-	if len(list) == 0 {
-		return Node{Name: name}, err
-	}
-	return list[0], nil
+// Nodes returns every node that has a record, by name.
+func (db *DB) Nodes() map[string]Node {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	return maps.Clone(db.nodes)
 }
 
-// UpdateNode changes a node's record atomically.
+// Node returns a node's record, which is empty at first. What its fields point to is shared: replace it, never change it.
+func (db *DB) Node(name string) Node {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	n := db.nodes[name]
+	n.Name = name
+	return n
+}
+
+// UpdateNode changes a node's record atomically. Nobody sees the change before it is on the disk.
 func (db *DB) UpdateNode(name string, change func(*Node)) error {
-	return db.transaction(func(tx *sql.Tx) error {
-		n, err := loadNode(tx, name)
-		if err != nil {
-			return err
-		}
-		change(&n)
-		_, err = tx.Exec("INSERT OR REPLACE INTO nodes ("+nodeColumns+") VALUES "+placeholders(n.columns()), n.columns()...)
+	turn := &db.nodeTurns[crc32.ChecksumIEEE([]byte(name))%uint32(len(db.nodeTurns))]
+	turn.Lock()
+	defer turn.Unlock()
+	old := db.Node(name)
+	n := old
+	if change(&n); reflect.DeepEqual(n, old) {
+		return nil
+	}
+	if err := db.write("INSERT OR REPLACE INTO nodes ("+nodeColumns+") VALUES "+placeholders(n.columns()), n.columns()...); err != nil {
 		return err
-	})
+	}
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.nodes[name] = n
+	return nil
 }

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"database/sql"
 	"slices"
 	"time"
 
@@ -82,13 +81,13 @@ func (db *DB) JobReservations(scheduler, job string, since time.Time) ([]Reserva
 
 // SaveReservations stores all of rs or none, and gives an ID to each that has none.
 func (db *DB) SaveReservations(rs ...*Reservation) error {
-	return db.transaction(func(tx *sql.Tx) (err error) {
+	return db.transaction(func(tx *writer) (err error) {
 		for i := 0; i < len(rs) && err == nil; i++ {
 			r := rs[i]
 			if values := r.columns()[1:]; r.ID == 0 {
-				err = tx.QueryRow("INSERT INTO reservations ("+reservationColumns+") VALUES "+placeholders(values)+" RETURNING id", values...).Scan(&r.ID)
+				err = tx.insert(&r.ID, "reservations", reservationColumns, values...)
 			} else {
-				_, err = tx.Exec("UPDATE reservations SET ("+reservationColumns+") = "+placeholders(values)+" WHERE id = ?", append(values, r.ID)...)
+				err = tx.exec("UPDATE reservations SET ("+reservationColumns+") = "+placeholders(values)+" WHERE id = ?", append(values, r.ID)...)
 			}
 		}
 		return err

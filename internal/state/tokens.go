@@ -36,12 +36,12 @@ func (db *DB) TokenUser(hash string) (string, error) {
 
 // AddToken stores t and gives it an ID.
 func (db *DB) AddToken(t *Token) error {
-	return db.sql.QueryRow("INSERT INTO tokens (owner, hash, created, expires) VALUES (?, ?, ?, ?) RETURNING id",
-		t.User, t.Hash, timeColumn{&t.Created}, timeColumn{&t.Expires}).Scan(&t.ID)
+	return db.transaction(func(tx *writer) error {
+		return tx.insert(&t.ID, "tokens", "owner, hash, created, expires", t.User, t.Hash, timeColumn{&t.Created}, timeColumn{&t.Expires})
+	})
 }
 
 // DeleteToken revokes a token.
 func (db *DB) DeleteToken(id int64) error {
-	_, err := db.sql.Exec("DELETE FROM tokens WHERE id = ?", id)
-	return err
+	return db.write("DELETE FROM tokens WHERE id = ?", id)
 }

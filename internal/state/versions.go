@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"database/sql"
 	"maps"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/deployer-hpc/deployer/environments"
@@ -49,7 +51,32 @@ func versions(q querier, where string, args ...any) ([]Version, error) {
 
 // Versions returns all that are not removed, each environment's newest first.
 func (db *DB) Versions() ([]Version, error) {
-	return versions(db.sql, "NOT removed ORDER BY name, owner, number DESC")
+	db.mu.RLock()
+	load := db.versions
+	db.mu.RUnlock()
+	all, err := load()
+	if err != nil {
+		db.forgetVersions()
+	}
+	return slices.Clone(all), err
+}
+
+func (db *DB) forgetVersions() {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.versions = sync.OnceValues(func() ([]Version, error) { return versions(db.sql, "NOT removed ORDER BY name, owner, number DESC") })
+}
+
+func (db *DB) changeVersions(do func(*writer) error) error {
+	defer db.forgetVersions()
+	return db.transaction(do)
+}
+
+// VersionText returns how many bytes the definitions of an author's versions take.
+func (db *DB) VersionText(author string) (size int64, err error) {
+	err = db.sql.QueryRow(`SELECT coalesce(sum(1024 + octet_length(source) + octet_length(origin) + octet_length(settings) + octet_length(inherited) + octet_length(vars)), 0)
+		FROM versions WHERE author = ? AND NOT removed`, author).Scan(&size)
+	return size, err
 }
 
 // Version returns the version with an ID that the database gave out.
@@ -66,7 +93,7 @@ func (db *DB) Version(id int64) (Version, error) {
 
 // AddVersion stores v as its environment's next version, unless the newest one is the same.
 func (db *DB) AddVersion(v Version) (Version, error) {
-	err := db.transaction(func(tx *sql.Tx) error {
+	err := db.changeVersions(func(tx *writer) error {
 		newest, err := versions(tx, "owner = ? AND name = ? ORDER BY number DESC LIMIT 1", v.Owner, v.Name)
 		if err != nil {
 			return err
@@ -80,20 +107,19 @@ func (db *DB) AddVersion(v Version) (Version, error) {
 			v.Number = old.Number + 1
 		}
 		values := v.columns()[1:]
-		return tx.QueryRow("INSERT INTO versions ("+versionColumns+") VALUES "+placeholders(values)+" RETURNING id", values...).Scan(&v.ID)
+		return tx.insert(&v.ID, "versions", versionColumns, values...)
 	})
 	return v, err
 }
 
 // UpdateAccess changes who has a version, or whether it is pinned.
 func (db *DB) UpdateAccess(id int64, change func(*api.Access)) (v Version, err error) {
-	err = db.transaction(func(tx *sql.Tx) error {
+	err = db.changeVersions(func(tx *writer) error {
 		if v, err = liveVersion(tx, id); err != nil {
 			return err
 		}
 		change(&v.Access)
-		_, err = tx.Exec("UPDATE versions SET access = ? WHERE id = ?", jsonColumn(&v.Access), id)
-		return err
+		return tx.exec("UPDATE versions SET access = ? WHERE id = ?", jsonColumn(&v.Access), id)
 	})
 	return v, err
 }
@@ -108,18 +134,17 @@ func liveVersion(q querier, id int64) (Version, error) {
 
 // RemoveVersion also forgets its author's upload, unless another version of theirs has that image.
 func (db *DB) RemoveVersion(id int64) error {
-	return db.transaction(func(tx *sql.Tx) error {
+	return db.changeVersions(func(tx *writer) error {
 		v, err := liveVersion(tx, id)
 		if err != nil {
 			return err
 		} else if v.Access.Pinned {
 			return fault.Conflict.Errorf("%s@%d is pinned; `deployer env unpin` allows its removal", v.Name, v.Number)
 		}
-		if _, err := tx.Exec("UPDATE versions SET removed = 1 WHERE id = ?", id); err != nil {
+		if err := tx.exec("UPDATE versions SET removed = 1 WHERE id = ?", id); err != nil {
 			return err
 		}
-		_, err = tx.Exec(`DELETE FROM images WHERE digest = ?1 AND owner = ?2
+		return tx.exec(`DELETE FROM images WHERE digest = ?1 AND owner = ?2
 			AND NOT EXISTS (SELECT 1 FROM versions WHERE image = ?1 AND author = ?2 AND NOT removed)`, v.Image, v.Author)
-		return err
 	})
 }

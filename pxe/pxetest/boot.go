@@ -46,16 +46,24 @@ func Boot(ctx context.Context, iface string, mac net.HardwareAddr) (cmdline []st
 	if ack.BootFileName == "" {
 		return nil, ErrNoBootFile
 	}
+	return Load(ctx, addr.IP, ack.BootFileName)
+}
+
+// AsIPXE makes a DHCP request that of an iPXE with HTTP and bzImage.
+var AsIPXE = []dhcpv4.Modifier{dhcpv4.WithUserClass("iPXE", false), dhcpv4.WithGeneric(dhcpv4.GenericOptionCode(175), []byte{19, 1, 1, 24, 1, 1})}
+
+// Load is the part of Boot that follows the lease.
+func Load(ctx context.Context, from net.IP, scriptURL string) (cmdline []string, _ error) {
 	var script strings.Builder
-	if err := fetch(ctx, addr.IP, ack.BootFileName, &script); err != nil {
+	if err := fetch(ctx, from, scriptURL, &script); err != nil {
 		return nil, err
 	}
 	kernel, initrd := arguments(script.String(), "kernel"), arguments(script.String(), "initrd")
 	if len(kernel) == 0 || len(initrd) == 0 {
-		return nil, fmt.Errorf("%s does not load a kernel and an initrd", ack.BootFileName)
+		return nil, fmt.Errorf("%s does not load a kernel and an initrd", scriptURL)
 	}
 	for _, url := range []string{kernel[0], initrd[0]} {
-		if err := fetch(ctx, addr.IP, url, io.Discard); err != nil {
+		if err := fetch(ctx, from, url, io.Discard); err != nil {
 			return nil, err
 		}
 	}
@@ -69,11 +77,9 @@ func lease(ctx context.Context, iface string, mac net.HardwareAddr) (*dhcpv4.DHC
 		return nil, err
 	}
 	defer func() { _ = client.Close() }()
-	l, err := client.Request(ctx,
+	l, err := client.Request(ctx, append(AsIPXE,
 		dhcpv4.WithOption(dhcpv4.OptClassIdentifier("PXEClient:Arch:00000:UNDI:002001")),
-		dhcpv4.WithOption(dhcpv4.OptClientArch(iana.INTEL_X86PC)),
-		dhcpv4.WithUserClass("iPXE", false),
-		dhcpv4.WithGeneric(dhcpv4.GenericOptionCode(175), []byte{19, 1, 1, 24, 1, 1})) // HTTP, bzImage
+		dhcpv4.WithOption(dhcpv4.OptClientArch(iana.INTEL_X86PC)))...)
 	if err != nil {
 		return nil, err
 	}

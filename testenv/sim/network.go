@@ -6,18 +6,18 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"runtime"
 	"time"
 
 	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"github.com/deployer-hpc/deployer/testenv/netns"
 )
 
 // Port is a machine's link to the site's switch. Each direction has its own rate.
 type Port struct {
-	space        netns.NsHandle // the machine's network namespace
-	outer, inner string         // the switch's end, and the machine's
+	space        netns.Space // the machine's network namespace
+	outer, inner string      // the switch's end, and the machine's
 }
 
 func (s *Site) makeNetwork(name string) (err error) {
@@ -31,7 +31,7 @@ func (s *Site) makeNetwork(name string) (err error) {
 	}
 	// Where the module is loaded, every frame would pass the firewall's hooks.
 	_ = os.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", []byte("0"), 0)
-	here, err := netns.Get()
+	here, err := netns.Here()
 	if err != nil {
 		return err
 	}
@@ -41,15 +41,12 @@ func (s *Site) makeNetwork(name string) (err error) {
 }
 
 // connect gives a node its address.
-func (s *Site) connect(n *Node) error {
+func (s *Site) connect(n *Node) (err error) {
 	if s.config.LinkRate == 0 {
 		return bringUp(s.iface, n.addr)
 	}
 	n.Port = &Port{outer: fmt.Sprintf("%s-%s", s.bridge.Attrs().Name, n.name), inner: "eth0"}
-	if err := onOwnThread(func() (err error) {
-		n.Port.space, err = netns.New()
-		return err
-	}); err != nil {
+	if n.Port.space, err = netns.NewSpace(); err != nil {
 		return err
 	}
 	return s.plug(n.Port, n.addr)
@@ -57,12 +54,12 @@ func (s *Site) connect(n *Node) error {
 
 func (s *Site) plug(p *Port, addr netip.Addr) error {
 	pair := netlink.NewVeth(netlink.NewLinkAttrs())
-	pair.Name, pair.MasterIndex, pair.PeerName, pair.PeerNamespace = p.outer, s.bridge.Attrs().Index, p.inner, netlink.NsFd(p.space)
+	pair.Name, pair.MasterIndex, pair.PeerName, pair.PeerNamespace = p.outer, s.bridge.Attrs().Index, p.inner, netlink.NsFd(p.space.NsHandle)
 	pair.MTU = s.config.MTU
 	if err := netlink.LinkAdd(pair); err != nil {
 		return fmt.Errorf("make the link %s: %w", p.outer, err)
 	}
-	return errors.Join(netlink.LinkSetUp(pair), p.inside(func() error {
+	return errors.Join(netlink.LinkSetUp(pair), p.space.Do(func() error {
 		// A real interface cuts TCP's data into frames by itself. Here each piece costs the shared cores two timers.
 		return errors.Join(bringUp(p.inner, addr), os.WriteFile("/proc/sys/net/ipv4/tcp_min_tso_segs", []byte("4"), 0))
 	}), p.SetRate(s.config.LinkRate))
@@ -77,28 +74,9 @@ func bringUp(name string, ip netip.Addr) error {
 	return errors.Join(netlink.AddrAdd(link, addr), netlink.LinkSetUp(link))
 }
 
-// onOwnThread keeps a change of namespace from the rest of the program: the thread ends with do.
-func onOwnThread(do func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		result <- do()
-	}()
-	return <-result
-}
-
-func (p *Port) inside(do func() error) error {
-	return onOwnThread(func() error {
-		if err := netns.Set(p.space); err != nil {
-			return err
-		}
-		return do()
-	})
-}
-
 // Start starts a command on the port's machine.
 func (p *Port) Start(cmd *exec.Cmd) error {
-	return p.inside(func() error {
+	return p.space.Do(func() error {
 		// The Go runtime naps for 20 µs at a time. With many machines on few cores, that is most of their timers.
 		return errors.Join(unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(10*time.Millisecond), 0, 0, 0), cmd.Start())
 	})
@@ -115,7 +93,7 @@ func (p *Port) SetRate(rate int64) error {
 		}
 		return nil
 	}
-	return errors.Join(shape(p.outer), p.inside(func() error { return shape(p.inner) }))
+	return errors.Join(shape(p.outer), p.space.Do(func() error { return shape(p.inner) }))
 }
 
 // Plug connects or pulls the cable. Without it the machine does not even refuse connections.

@@ -125,7 +125,7 @@ func (s systems) Run(_ context.Context, host remote.Host, command string, stdin 
 		}
 		n.startAgent(strings.Fields(cmdline))
 		return nil, nil
-	case "tar":
+	case "dd", "tar":
 		return nil, n.unpack(stdin)
 	}
 	return nil, errors.New("command not found")
@@ -168,7 +168,7 @@ func (s systems) Stream(ctx context.Context, host remote.Host, command string, s
 // call returns both ends of a connection from the server to the node, across their links.
 func (n *Node) call(ctx context.Context) (near *net.TCPConn, far net.Conn, err error) {
 	var listener net.Listener
-	if err := n.Port.inside(func() (err error) {
+	if err := n.Port.space.Do(func() (err error) {
 		listener, err = net.Listen("tcp", netip.AddrPortFrom(n.addr, 0).String())
 		return err
 	}); err != nil {
@@ -189,6 +189,9 @@ func (n *Node) unpack(archive []byte) error {
 			if n.files != nil {
 				n.files["/"+name] = string(file.Data)
 			}
+		}
+		if n.files[system.PeerHostsFile] != "" {
+			n.files[system.HostsFile] = n.files[system.PeerHostsFile]
 		}
 	})
 	return err

@@ -1,4 +1,4 @@
-package agent
+package uplink
 
 import (
 	"bytes"
@@ -20,25 +20,31 @@ import (
 	"github.com/deployer-hpc/deployer/internal/swarm"
 )
 
-// client talks to the pinned server. It outlasts links that do not forward yet
+// Client talks to the pinned server. It outlasts links that do not forward yet
 // and restarts of the server: deadlines are the server's business.
-type client struct {
+type Client struct {
 	base string
 	http *http.Client
 	log  *slog.Logger
 }
 
-func newClient(p agentapi.Params, log *slog.Logger, certs ...tls.Certificate) *client {
-	return &client{base: "https://" + p.Server.String(), log: log, http: &http.Client{Transport: bulk.Transport(pki.PinnedConfig(p.Pin, certs...))}}
+// Transport makes the connections. A node's is Direct.
+type Transport func(*tls.Config) http.RoundTripper
+
+// Direct is the network.
+func Direct(config *tls.Config) http.RoundTripper { return bulk.Transport(config) }
+
+func newClient(p agentapi.Params, transport Transport, log *slog.Logger, certs ...tls.Certificate) *Client {
+	return &Client{base: "https://" + p.Server.String(), log: log, http: &http.Client{Transport: transport(pki.PinnedConfig(p.Pin, certs...))}}
 }
 
-// enrol makes this boot's key and returns a client that holds its certificate.
-func enrol(ctx context.Context, p agentapi.Params, log *slog.Logger) (*client, time.Time, error) {
+// Enrol makes this boot's key and returns a client that holds its certificate.
+func Enrol(ctx context.Context, p agentapi.Params, transport Transport, log *slog.Logger) (*Client, time.Time, error) {
 	public, key, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	anonymous := newClient(p, log)
+	anonymous := newClient(p, transport, log)
 	defer anonymous.http.CloseIdleConnections()
 	body, err := anonymous.post(ctx, agentapi.PathEnrol, agentapi.Enrolment{Token: p.Token, PublicKey: public})
 	if err != nil {
@@ -48,7 +54,7 @@ func enrol(ctx context.Context, p agentapi.Params, log *slog.Logger) (*client, t
 	if err := json.Unmarshal(body, &granted); err != nil {
 		return nil, time.Time{}, err
 	}
-	return newClient(p, log, tls.Certificate{Certificate: [][]byte{granted.Certificate}, PrivateKey: key}), granted.Now, nil
+	return newClient(p, transport, log, tls.Certificate{Certificate: [][]byte{granted.Certificate}, PrivateKey: key}), granted.Now, nil
 }
 
 // refusal is an answer from the server that asking again will not change.
@@ -57,7 +63,7 @@ type refusal string
 func (r refusal) Error() string { return "the server says: " + string(r) }
 
 // persist repeats try until the server answers it.
-func (c *client) persist(ctx context.Context, try func() error) error {
+func (c *Client) persist(ctx context.Context, try func() error) error {
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		err := try()
 		if _, refused := errors.AsType[refusal](err); err == nil || refused || ctx.Err() != nil {
@@ -75,7 +81,7 @@ func (c *client) persist(ctx context.Context, try func() error) error {
 }
 
 // open posts a message, or without one gets the path.
-func (c *client) open(ctx context.Context, path string, message []byte) (*http.Response, error) {
+func (c *Client) open(ctx context.Context, path string, message []byte) (*http.Response, error) {
 	method := http.MethodGet
 	if message != nil {
 		method = http.MethodPost
@@ -93,7 +99,7 @@ func (c *client) open(ctx context.Context, path string, message []byte) (*http.R
 	return nil, cmp.Or(err, error(refusal(bytes.TrimSpace(reason))))
 }
 
-func (c *client) call(ctx context.Context, path string, message []byte) (answer []byte, _ error) {
+func (c *Client) call(ctx context.Context, path string, message []byte) (answer []byte, _ error) {
 	err := c.persist(ctx, func() error {
 		resp, err := c.open(ctx, path, message)
 		if err != nil {
@@ -106,7 +112,7 @@ func (c *client) call(ctx context.Context, path string, message []byte) (answer 
 	return answer, err
 }
 
-func (c *client) post(ctx context.Context, path string, message any) ([]byte, error) {
+func (c *Client) post(ctx context.Context, path string, message any) ([]byte, error) {
 	body, err := json.Marshal(message)
 	if err != nil {
 		return nil, err
@@ -114,7 +120,8 @@ func (c *client) post(ctx context.Context, path string, message any) ([]byte, er
 	return c.call(ctx, path, body)
 }
 
-func get[T any](ctx context.Context, c *client, path string) (*T, error) {
+// Get fetches a message.
+func Get[T any](ctx context.Context, c *Client, path string) (*T, error) {
 	answer, err := c.call(ctx, path, nil)
 	if err != nil {
 		return nil, err
@@ -123,9 +130,11 @@ func get[T any](ctx context.Context, c *client, path string) (*T, error) {
 	return value, json.Unmarshal(answer, value)
 }
 
-// tracker is the swarm.Server of one task.
+// Tracker returns the swarm.Server of one task.
+func (c *Client) Tracker(task string) swarm.Server { return tracker{c, task} }
+
 type tracker struct {
-	*client
+	*Client
 	task string
 }
 

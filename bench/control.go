@@ -1,0 +1,120 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/testenv/crowd"
+	"github.com/deployer-hpc/deployer/testenv/netns"
+)
+
+type controlRun struct {
+	Nodes      int     `json:"nodes"`
+	Failed     int     `json:"failed"`
+	Retried    int     `json:"retried"`
+	Seconds    float64 `json:"seconds"`
+	RSS        int64   `json:"server_rss_mib"`
+	CPUPerNode float64 `json:"server_cpu_ms_per_node"`
+	Statuses   int     `json:"status_calls"`
+	P50        int64   `json:"status_p50_ms"`
+	P99        int64   `json:"status_p99_ms"`
+}
+
+type controlResult struct {
+	controlRun
+	Tenth  controlRun `json:"tenth"`
+	Growth float64    `json:"cpu_per_node_growth"`
+}
+
+func benchControl(ctx context.Context, o options) (r controlResult, err error) {
+	netns.Reexec()
+	nodes := cmp.Or(o.nodes, 10_000)
+	if r.Tenth, err = control(ctx, nodes/10); err == nil {
+		r.controlRun, err = control(ctx, nodes)
+	}
+	r.Growth = cost(r.CPUPerNode, r.Tenth.CPUPerNode)
+	return r, err
+}
+
+// allAtOnce keeps every node writing until the last has begun. They then finish within ten seconds.
+func allAtOnce(nodes int) func(context.Context) {
+	var arrived atomic.Int64
+	together := make(chan struct{})
+	return func(ctx context.Context) {
+		if arrived.Add(1) == int64(nodes) {
+			close(together)
+		}
+		select {
+		case <-together:
+			time.Sleep(rand.N(10 * time.Second))
+		case <-ctx.Done():
+		}
+	}
+}
+
+func control(ctx context.Context, nodes int) (r controlRun, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Minute)
+	defer cancel()
+	r.Nodes = nodes
+	err := withCrowd(ctx, crowd.Config{Nodes: nodes, SiteLines: "power_on_rate = 100", Writing: allAtOnce(nodes)}, func(c *crowded) error {
+		before, err := c.metric(ctx, "process_cpu_seconds_total")
+		if err != nil {
+			return err
+		}
+		d, err := c.deploy(ctx)
+		if err != nil {
+			return err
+		}
+		watching, over := context.WithCancel(ctx)
+		go func() {
+			defer over()
+			d, err = c.follow(ctx, d)
+		}()
+		times, failure := c.timeStatus(watching)
+		<-watching.Done()
+		if err = cmp.Or(failure, context.Cause(ctx), err); err != nil {
+			return err
+		}
+		after, err := c.metric(ctx, "process_cpu_seconds_total")
+		c.stopServer()
+		for _, t := range d.Nodes {
+			if t.Step != api.StepReady {
+				if r.Failed++; r.Failed < 5 {
+					fmt.Println(t.Node, t.Error)
+				}
+			} else if t.Attempt > 1 {
+				r.Retried++
+			}
+		}
+		r.Seconds, r.CPUPerNode = d.Finished.Sub(d.Started).Round(time.Second).Seconds(), cost(1000*(after-before), float64(nodes))
+		r.RSS = c.server.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10
+		r.Statuses, r.P50, r.P99 = len(times), times[len(times)/2].Milliseconds(), times[len(times)*99/100].Milliseconds()
+		return err
+	})
+	fmt.Printf("%+v\n", r)
+	return r, err
+}
+
+// timeStatus runs `deployer status` twice a second, and returns the times in order.
+func (c *crowded) timeStatus(ctx context.Context) (times []time.Duration, _ error) {
+	for tick := time.Tick(500 * time.Millisecond); ctx.Err() == nil || times == nil; <-tick {
+		start := time.Now()
+		out, err := ahead(deployer("status", "--server", c.Socket())).CombinedOutput()
+		if err != nil {
+			return nil, fmt.Errorf("status: %w: %s", err, out)
+		}
+		if times = append(times, time.Since(start)); len(times)%60 == 0 {
+			fmt.Printf("slowest of the last 60: %s\n%s", slices.Max(times[len(times)-60:]), regexp.MustCompile(`  node-.*`).ReplaceAll(out[:min(len(out), 1<<20)], nil))
+		}
+	}
+	slices.Sort(times)
+	return times, nil
+}
