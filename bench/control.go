@@ -5,10 +5,11 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/api"
@@ -84,7 +85,11 @@ func control(ctx context.Context, nodes int) (r controlRun, _ error) {
 			return err
 		}
 		after, err := c.metric(ctx, "process_cpu_seconds_total")
-		c.stopServer()
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.server.Process.Pid)) // getrusage would count this program's memory
+		_, peak, _ := strings.Cut(string(status), "VmHWM:")
+		if _, err := fmt.Sscan(peak, &r.RSS); err != nil {
+			return err
+		}
 		for _, t := range d.Nodes {
 			if t.Step != api.StepReady {
 				if r.Failed++; r.Failed < 5 {
@@ -95,7 +100,7 @@ func control(ctx context.Context, nodes int) (r controlRun, _ error) {
 			}
 		}
 		r.Seconds, r.CPUPerNode = d.Finished.Sub(d.Started).Round(time.Second).Seconds(), cost(1000*(after-before), float64(nodes))
-		r.RSS = c.server.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10
+		r.RSS >>= 10
 		r.Statuses, r.P50, r.P99 = len(times), times[len(times)/2].Milliseconds(), times[len(times)*99/100].Milliseconds()
 		return err
 	})
