@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/internal/system"
 	"github.com/deployer-hpc/deployer/testenv/qemu"
 )
 
@@ -60,6 +62,15 @@ func TestDeploy(t *testing.T) {
 			seen[id] = true
 		}
 	}
+
+	// In a large deployment nodes get the host files from each other. The holder's own lines stay.
+	key := strings.Fields(s.ssh("node-1", "cat /etc/ssh/ssh_host_ed25519_key.pub"))
+	source := system.Peer{Name: "node-1", Addr: s.Addr("node-1"), HostKey: key[0] + " " + key[1]}
+	bundle := system.NewPeerBundle([]system.Peer{source, {Name: "passed-on", Addr: s.Addr("node-2")}}, "")
+	unpack := s.command(tool("deployer"), "ssh", "node-1", bundle.UnpackCommand())
+	unpack.Stdin = bytes.NewReader(bundle.Tar)
+	s.expect(0, unpack)
+	s.contains(s.ssh("node-2", "echo 192.0.2.99 mine >>/etc/hosts; "+bundle.FetchCommand(source)+" && cat /etc/hosts"), " passed-on #", " mine\n")
 
 	s.write("a file", "payload\n")
 	s.deployer(0, "cp", "a file", "node-[1-2]:/root/kept")

@@ -104,6 +104,11 @@ func (s *Store) Manifest(digest string) (*Manifest, error) {
 	if err := json.Unmarshal(data, &m); err != nil {
 		return nil, fmt.Errorf("image %s: manifest: %w", digest, err)
 	}
+	for _, c := range m.Chunks {
+		if c.Stored.Size <= 0 || c.Stored.Size > 2*MaxChunkSize || c.Size() > MaxChunkSize {
+			return nil, fmt.Errorf("image %s: its manifest is %w", digest, ErrDamaged)
+		}
+	}
 	return &m, nil
 }
 

@@ -19,8 +19,15 @@ func listenDHCP(iface *net.Interface) (net.PacketConn, error) {
 		err := raw.Control(func(fd uintptr) { bindErr = syscall.BindToDevice(int(fd), iface.Name) })
 		return errors.Join(err, bindErr)
 	}}
-	return lc.ListenPacket(context.Background(), "udp4", fmt.Sprintf(":%d", dhcpv4.ServerPort))
+	conn, err := lc.ListenPacket(context.Background(), "udp4", fmt.Sprintf(":%d", dhcpv4.ServerPort))
+	if err == nil {
+		makeRoom(conn)
+	}
+	return conn, err
 }
+
+// makeRoom lets a socket queue a request from each of some thousands of machines, as far as net.core.rmem_max allows.
+func makeRoom(conn net.PacketConn) { _ = conn.(*net.UDPConn).SetReadBuffer(4 << 20) }
 
 // serveDHCP answers on one goroutine: an answer takes microseconds, and clients repeat what a flood drops.
 func (s *Server) serveDHCP(ctx context.Context, socket net.PacketConn) error {

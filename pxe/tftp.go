@@ -19,7 +19,7 @@ const (
 	tftpPort     = 69
 	tftpOverhead = 20 + 8 + 4 // IP, UDP and TFTP headers
 	firmwareMTU  = 1500       // whatever the server's interface has
-	maxTransfers = 1024
+	maxTransfers = 4096
 )
 
 // listenTFTP binds to addr, so that replies come from it when the interface has several.
@@ -28,6 +28,7 @@ func listenTFTP(addr netip.Addr) (net.PacketConn, error) {
 	if err != nil {
 		return nil, err
 	}
+	makeRoom(conn)
 	// The library asks for this too, but too late for requests that are already queued.
 	if err := ipv4.NewPacketConn(conn).SetControlMessage(ipv4.FlagDst|ipv4.FlagInterface, true); err != nil {
 		closeAll(conn)

@@ -64,7 +64,9 @@ func TestScripts(t *testing.T) {
 			env.Values[siteKey{}] = site
 			env.Setenv("DEPLOYER_SERVER", site.Socket)
 			env.Setenv("HOME", env.WorkDir)
+			env.Setenv("SITE", filepath.Join(dir, "site.hcl"))
 			return errors.Join(os.Chmod(dir, 0o755),
+				os.WriteFile(filepath.Join(env.WorkDir, "rack.csv"), fmt.Appendf(nil, "name,mac,ip,bmc,rack\nextra-1,02:00:00:00:01:01,%s00,127.0.3.1,A\n", site.Addr()), 0o644),
 				os.WriteFile(filepath.Join(env.WorkDir, "tiny.tar"), tar, 0o644),
 				os.WriteFile(filepath.Join(env.WorkDir, "tiny.hcl"), []byte(tiny), 0o644))
 		},
@@ -184,6 +186,8 @@ func nodeCommand(ts *testscript.TestScript, _ bool, args []string) {
 		d, err := n.AddDisk(int64(integer(2)) << 20)
 		ts.Check(err)
 		ts.Setenv("DISK", d.Name)
+	case "add-bad-disk":
+		ts.Check(n.AddBadDisk(1 << 30))
 	case "remove-disk":
 		ts.Check(n.RemoveDisk())
 	case "disk": // sets $DISK

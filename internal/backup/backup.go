@@ -98,10 +98,12 @@ func unpack(r io.Reader, dir string) error {
 		return err
 	}
 	defer root.Close()
-	for archive, sum := tar.NewReader(r), sha256.New(); ; {
+	for archive, sum, first := tar.NewReader(r), sha256.New(), true; ; first = false {
 		h, err := archive.Next()
 		if err != nil {
 			return fault.Invalid.Errorf("this is not a whole backup: %w", err)
+		} else if first && h.Name != Database {
+			return fault.Invalid.Errorf("this is not a backup of deployer's")
 		} else if h.Name == seal {
 			if want, _ := io.ReadAll(io.LimitReader(archive, 100)); string(want) != fmt.Sprintf("%x\n", sum.Sum(nil)) {
 				return fault.Invalid.Errorf("the backup is damaged: its checksum differs")

@@ -47,7 +47,7 @@ type fixture struct {
 	pin   string
 }
 
-func start(t *testing.T) *fixture {
+func start(t testing.TB) *fixture {
 	dir := t.TempDir()
 	file := filepath.Join(dir, "site.hcl")
 	if err := errors.Join(os.WriteFile(filepath.Join(dir, "password"), []byte("x"), 0o600), os.WriteFile(file, []byte(`

@@ -20,8 +20,11 @@ type Device struct {
 }
 
 // New returns a blank disk with the given size and sector size, in bytes.
-func New(size int64, sector uint32) (*Device, error) {
-	backing, err := os.OpenFile(Dir, os.O_RDWR|unix.O_TMPFILE, 0o600)
+func New(size int64, sectorSize uint32) (*Device, error) { return NewIn(Dir, size, sectorSize) }
+
+// NewIn is New with the file in another directory.
+func NewIn(dir string, size int64, sector uint32) (*Device, error) {
+	backing, err := os.OpenFile(dir, os.O_RDWR|unix.O_TMPFILE, 0o600)
 	if err != nil {
 		return nil, err
 	}

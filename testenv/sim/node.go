@@ -2,12 +2,15 @@ package sim
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/deployer-hpc/deployer/ipmi"
@@ -80,7 +83,24 @@ func (n *Node) broken() (f Faults) {
 
 // AddDisk gives the node one more blank disk.
 func (n *Node) AddDisk(size int64) (*loop.Device, error) {
-	d, err := loop.New(size, 512)
+	return n.addDisk(loop.Dir, size)
+}
+
+// AddBadDisk gives the node a disk that fails once a megabyte has been written.
+func (n *Node) AddBadDisk(size int64) error {
+	dir, err := os.MkdirTemp(n.site.config.Dir, "")
+	if err == nil {
+		err = syscall.Mount("", dir, "tmpfs", 0, "size=1m")
+	}
+	if err != nil {
+		return err
+	}
+	_, err = n.addDisk(dir, size)
+	return errors.Join(err, syscall.Unmount(dir, syscall.MNT_DETACH))
+}
+
+func (n *Node) addDisk(dir string, size int64) (*loop.Device, error) {
+	d, err := loop.NewIn(dir, size, 512)
 	if err == nil {
 		n.locked(func() { n.disks = append(n.disks, d) })
 	}

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -127,7 +128,12 @@ nodes "node-[1-%d]" {
 func (s *Site) StartServer() error {
 	options := server.Options{
 		Site: s.site, Log: s.config.Log, Converter: s.config.Converter, Systems: systems{s},
-		BMC: func(n *site.Node) deploy.BMC { return bmc{s.nodeAt(n.IP)} },
+		BMC: func(n *site.Node) deploy.BMC {
+			if i := slices.IndexFunc(s.Nodes, func(known *Node) bool { return known.name == n.Name }); i >= 0 {
+				return bmc{s.Nodes[i]}
+			}
+			return bmc{&Node{faults: Faults{Dead: true}}}
+		},
 	}
 	srv, err := server.Open(options)
 	// A child that another goroutine has forked holds the last server's ports until it execs.
