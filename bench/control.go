@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"regexp"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -80,6 +82,9 @@ func control(ctx context.Context, nodes int) (r controlRun, _ error) {
 			d, err = c.follow(ctx, d)
 		}()
 		times, failure := c.timeStatus(watching)
+		if failure != nil {
+			cancel()
+		}
 		<-watching.Done()
 		if err = cmp.Or(failure, context.Cause(ctx), err); err != nil {
 			return err
@@ -108,16 +113,33 @@ func control(ctx context.Context, nodes int) (r controlRun, _ error) {
 	return r, err
 }
 
-// timeStatus runs `deployer status` twice a second, and returns the times in order.
+// statusLoop is a process of its own, so that it does not wait for the nodes' goroutines.
+const statusLoop = `while :; do
+	start=$EPOCHREALTIME; out=$("$0" status --server "$1") || exit; end=$EPOCHREALTIME
+	echo $((${end/[.,]} - ${start/[.,]})) $(grep -Eo '^  [a-z]+ +[0-9]+' <<<"$out"); sleep 0.5
+done`
+
+// timeStatus runs `deployer status` until ctx ends, and returns the times in order.
 func (c *crowded) timeStatus(ctx context.Context) (times []time.Duration, _ error) {
-	for tick := time.Tick(500 * time.Millisecond); ctx.Err() == nil || times == nil; <-tick {
-		start := time.Now()
-		out, err := ahead(deployer("status", "--server", c.Socket())).CombinedOutput()
-		if err != nil {
-			return nil, fmt.Errorf("status: %w: %s", err, out)
+	loop := ahead(exec.Command("bash", "-c", statusLoop, deployer().Path, c.Socket()))
+	out, err := loop.StdoutPipe()
+	if loop.Stderr = os.Stderr; err == nil {
+		err = loop.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer loop.Wait()
+	defer loop.Process.Kill()
+	for lines := bufio.NewScanner(out); ctx.Err() == nil || times == nil; {
+		var took time.Duration
+		if !lines.Scan() {
+			return nil, errors.New("deployer status failed")
+		} else if _, err := fmt.Sscan(lines.Text(), &took); err != nil || strings.Contains(lines.Text(), "failed") { // the others would wait for that node
+			return nil, fmt.Errorf("status says %q", lines.Text())
 		}
-		if times = append(times, time.Since(start)); len(times)%60 == 0 {
-			fmt.Printf("slowest of the last 60: %s\n%s", slices.Max(times[len(times)-60:]), regexp.MustCompile(`  node-.*`).ReplaceAll(out[:min(len(out), 1<<20)], nil))
+		if times = append(times, took*time.Microsecond); len(times)%40 == 0 {
+			fmt.Printf("status took up to %s; last, in µs: %s\n", slices.Max(times[len(times)-40:]).Round(time.Millisecond), lines.Text())
 		}
 	}
 	slices.Sort(times)

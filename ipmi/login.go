@@ -58,7 +58,11 @@ func (l *lanplus) Open(ctx context.Context) error {
 			return err
 		}
 		// A handshake cut short could leave a session that nobody can close.
-		if err := l.login(context.WithoutCancel(ctx), suite, password); !errors.Is(err, errSuite) {
+		err := l.login(context.WithoutCancel(ctx), suite, password)
+		for again := 0; again < retries && errors.Is(err, ErrNoAnswer) && ctx.Err() == nil; again++ {
+			err = l.login(context.WithoutCancel(ctx), suite, password)
+		}
+		if !errors.Is(err, errSuite) {
 			return err
 		}
 	}
@@ -142,14 +146,15 @@ func (l *lanplus) login(ctx context.Context, suite types.CipherSuiteID, password
 		}
 		return errSuite
 	}
-	if _, err = c.RAKPMessage1(ctx); err == nil {
+	// A slow BMC answers a repeated message with a second challenge, and the password would then seem wrong.
+	if _, err = c.WithRetry(0).WithTimeout(2 * loginTimeout).RAKPMessage1(ctx); err == nil {
 		_, err = c.RAKPMessage3(ctx)
 	}
 	if err != nil {
 		abort(ctx, c, opened.ManagedSystemSessionID)
 		return l.loginFailed(err)
 	}
-	l.client, l.suite = c.WithTimeout(commandTimeout), suite
+	l.client, l.suite = c.WithTimeout(commandTimeout).WithRetry(retries), suite
 	if _, err := c.SetSessionPrivilegeLevel(ctx, privilege); err != nil {
 		_ = l.Close(ctx) // err says more
 		if _, refused := errors.AsType[*types.ResponseError](err); refused {

@@ -3,6 +3,7 @@ package main
 import (
 	"log/slog"
 	"os"
+	runtimedebug "runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -34,6 +35,10 @@ func newServeCommand() *cobra.Command {
 			level := slog.LevelInfo
 			if debug {
 				level = slog.LevelDebug
+			}
+			// Most of the memory is connections, which stay. Go's default would double that.
+			if os.Getenv("GOGC") == "" {
+				runtimedebug.SetGCPercent(50)
 			}
 			srv, err := server.Open(serverOptions(s, level))
 			if err != nil {

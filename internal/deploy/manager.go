@@ -76,8 +76,8 @@ type Manager struct {
 	wg                 sync.WaitGroup
 	bmcs               sync.Map // bmcKey -> BMC
 	lines              sync.Map // node -> *serialLine
-	powerOns, bmcCalls *fair.Pacer[state.Holder]
-	consoles           fair.Slots[state.Holder]
+	powerOns           *fair.Pacer[state.Holder]
+	bmcCalls, consoles fair.Slots[state.Holder]
 	awaited            atomic.Int64 // systems that are booting
 
 	mu       sync.Mutex
@@ -95,7 +95,7 @@ func ShuttingDown(err error) bool { return errors.Is(err, errShutdown) }
 // Start resumes whatever the last server left unfinished.
 func Start(c Config) (*Manager, error) {
 	m := &Manager{Config: c, busy: map[string]*operation{}, running: map[int64]*run{}, cleaning: map[string]*cleaning{}}
-	m.powerOns, m.bmcCalls, m.consoles.Each = fair.NewPacer[state.Holder](c.Site().PowerOnRate), fair.NewPacer[state.Holder](bmcCallRate), maxWatched
+	m.powerOns, m.bmcCalls.Each, m.consoles.Each = fair.NewPacer[state.Holder](c.Site().PowerOnRate), maxBMCCalls, maxWatched
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	for name, record := range c.DB.Nodes() {
 		if _, ok := c.Site().Node(name); ok && record.Boot != "" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/site"
@@ -11,14 +12,18 @@ import (
 	"github.com/deployer-hpc/deployer/ipmi"
 )
 
-// bmcCallRate is how many exchanges begin in a second. Thousands at once would time out waiting for the server itself.
-const bmcCallRate = 400
+// So many exchanges of one holder's are under way at a time: thousands would time out waiting for the
+// server itself. One that is slow stops counting, so that dead BMCs hold up no others.
+const maxBMCCalls, slowBMC = 64, 2 * time.Second
 
 // withBMC runs one exchange with a node's BMC under the site's deadline.
 func (m *Manager) withBMC(ctx context.Context, n *site.Node, what string, use func(BMC, context.Context) error) error {
-	if err := m.bmcCalls.Wait(ctx, m.workingFor(n)); err != nil {
+	free, err := m.bmcCalls.Take(ctx, m.workingFor(n))
+	if err != nil {
 		return err
 	}
+	defer free()
+	defer time.AfterFunc(slowBMC, free).Stop()
 	ctx, cancel := context.WithTimeout(ctx, m.Site().Timeouts.Power)
 	defer cancel()
 	switch err := use(m.bmcOf(n), ctx); {
