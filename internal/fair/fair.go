@@ -82,15 +82,17 @@ type Pacer[K comparable] struct {
 	heads   Slots[K]
 }
 
+const maxBurst = 20
+
 // NewPacer allows so many a second.
 func NewPacer[K comparable](perSecond int) *Pacer[K] {
-	return &Pacer[K]{limiter: rate.NewLimiter(rate.Limit(perSecond), perSecond), heads: Slots[K]{Each: 1}}
+	return &Pacer[K]{limiter: rate.NewLimiter(rate.Limit(perSecond), min(perSecond, maxBurst)), heads: Slots[K]{Each: 1}}
 }
 
 // SetRate changes how many a second.
 func (p *Pacer[K]) SetRate(perSecond int) {
 	p.limiter.SetLimit(rate.Limit(perSecond))
-	p.limiter.SetBurst(perSecond)
+	p.limiter.SetBurst(min(perSecond, maxBurst))
 }
 
 // Wait returns when key may go ahead once.

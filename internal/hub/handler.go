@@ -3,14 +3,17 @@ package hub
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/bulk"
+	"github.com/deployer-hpc/deployer/internal/fair"
 	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/pki"
 )
@@ -19,7 +22,12 @@ const maxMessage = 1 << 20
 
 // Listen returns the listener for Handler.
 func (h *Hub) Listen(address string) (net.Listener, error) {
-	return bulk.Listen(address, h.authority.ServerConfig())
+	// A handshake takes a millisecond of a core. Hundreds at once would hold up everything else.
+	config, pace := h.authority.ServerConfig(), fair.NewPacer[string](200*runtime.GOMAXPROCS(0))
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		return nil, pace.Wait(hello.Context(), fair.ByAddress(hello.Conn))
+	}
+	return bulk.Listen(address, config)
 }
 
 // Handler serves agents. It needs Listen and bulk.ConnContext.
