@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/deployer-hpc/deployer/testenv/crowd"
 	"github.com/deployer-hpc/deployer/testenv/netns"
@@ -54,6 +57,9 @@ func benchStorm(ctx context.Context, o options) (r stormResult, _ error) {
 		defer dnsmasq.Process.Kill()
 		if err := c.Nodes[0].ROM(ctx); err != nil {
 			return fmt.Errorf("dnsmasq: %w", err)
+		}
+		if err := widenSockets(dnsmasq.Process.Pid); err != nil {
+			return err
 		}
 		r.Dnsmasq, err = c.storm(ctx, "dnsmasq", o)
 		return err
@@ -99,4 +105,26 @@ func (c *crowded) startDnsmasq() (*exec.Cmd, error) {
 		"--enable-tftp", "--tftp-root="+c.Dir, "--tftp-max=10000", "--quiet-tftp"))
 	cmd.Stderr = os.Stderr
 	return cmd, c.Server.Start(cmd)
+}
+
+// widenSockets gives a child's sockets the room that deployer asks for. dnsmasq has no setting for that, but a site could raise the kernel's default.
+func widenSockets(pid int) error {
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(process)
+	widened := 0
+	for fd := range 32 {
+		if socket, err := unix.PidfdGetfd(process, fd, 0); err == nil {
+			if unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_RCVBUF, 4<<20) == nil {
+				widened++
+			}
+			_ = unix.Close(socket)
+		}
+	}
+	if widened == 0 {
+		return errors.New("cannot reach dnsmasq's sockets")
+	}
+	return nil
 }

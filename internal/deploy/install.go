@@ -78,6 +78,10 @@ func (t *target) install(ctx context.Context, boot *hub.Boot, in *agentapi.Insta
 	case err != nil:
 		return done, err
 	}
+	// Nodes that feed each other finish together, and what follows would swamp the server.
+	if err := t.m.starts.Wait(ctx, t.Holder); err != nil {
+		return done, err
+	}
 	if report.HostKey, err = cleanHostKey(report.HostKey); err != nil {
 		return done, err
 	}

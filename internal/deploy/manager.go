@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -76,7 +77,7 @@ type Manager struct {
 	wg                 sync.WaitGroup
 	bmcs               sync.Map // bmcKey -> BMC
 	lines              sync.Map // node -> *serialLine
-	powerOns           *fair.Pacer[state.Holder]
+	powerOns, starts   *fair.Pacer[state.Holder]
 	bmcCalls, consoles fair.Slots[state.Holder]
 	awaited            atomic.Int64 // systems that are booting
 
@@ -96,6 +97,7 @@ func ShuttingDown(err error) bool { return errors.Is(err, errShutdown) }
 func Start(c Config) (*Manager, error) {
 	m := &Manager{Config: c, busy: map[string]*operation{}, running: map[int64]*run{}, cleaning: map[string]*cleaning{}}
 	m.powerOns, m.bmcCalls.Each, m.consoles.Each = fair.NewPacer[state.Holder](c.Site().PowerOnRate), maxBMCCalls, maxWatched
+	m.starts = fair.NewPacer[state.Holder](100 * runtime.GOMAXPROCS(0))
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	for name, record := range c.DB.Nodes() {
 		if _, ok := c.Site().Node(name); ok && record.Boot != "" {
