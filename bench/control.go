@@ -64,10 +64,10 @@ func allAtOnce(nodes int) func(context.Context) {
 }
 
 func control(ctx context.Context, nodes int) (r controlRun, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
 	defer cancel()
 	r.Nodes = nodes
-	err := withCrowd(ctx, crowd.Config{Nodes: nodes, SiteLines: "power_on_rate = 100", Writing: allAtOnce(nodes)}, func(c *crowded) error {
+	err := withCrowd(ctx, crowd.Config{Nodes: nodes, Writing: allAtOnce(nodes)}, func(c *crowded) error {
 		before, err := c.metric(ctx, "process_cpu_seconds_total")
 		if err != nil {
 			return err

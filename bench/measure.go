@@ -28,7 +28,7 @@ func measure(work func() error) (sample, error) {
 	}
 	took := time.Since(start)
 	after, err := busy()
-	return sample{Seconds: took.Round(time.Millisecond).Seconds(), CPU: float64(after-before) / 100}, err
+	return sample{Seconds: float64(took.Milliseconds()) / 1000, CPU: float64(after-before) / 100}, err
 }
 
 // busy returns for how many hundredths of a second the machine's CPUs have worked.

@@ -97,7 +97,7 @@ func ShuttingDown(err error) bool { return errors.Is(err, errShutdown) }
 func Start(c Config) (*Manager, error) {
 	m := &Manager{Config: c, busy: map[string]*operation{}, running: map[int64]*run{}, cleaning: map[string]*cleaning{}}
 	m.powerOns, m.bmcCalls.Each, m.consoles.Each = fair.NewPacer[state.Holder](c.Site().PowerOnRate), maxBMCCalls, maxWatched
-	m.starts = fair.NewPacer[state.Holder](100 * runtime.GOMAXPROCS(0))
+	m.starts = fair.NewPacer[state.Holder](50 * runtime.GOMAXPROCS(0))
 	m.ctx, m.stop = context.WithCancelCause(context.Background())
 	for name, record := range c.DB.Nodes() {
 		if _, ok := c.Site().Node(name); ok && record.Boot != "" {
