@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/client"
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/client"
 	"github.com/deployer-hpc/deployer/testenv/qemu"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/testenv/crowd"
 	"github.com/deployer-hpc/deployer/testenv/netns"
 )

@@ -6,7 +6,7 @@ import (
 	"os"
 	"uuid"
 
-	"github.com/deployer-hpc/deployer/internal/client"
+	"github.com/deployer-hpc/deployer/client"
 	"github.com/deployer-hpc/deployer/internal/imaging"
 	"github.com/deployer-hpc/deployer/internal/system"
 	"github.com/deployer-hpc/deployer/testenv/qemu"

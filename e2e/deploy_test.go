@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/internal/system"
 	"github.com/deployer-hpc/deployer/testenv/qemu"
 )

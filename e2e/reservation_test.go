@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/testenv/qemu"
 )
 

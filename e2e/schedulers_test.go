@@ -20,9 +20,9 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/images/build"
-	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/testenv/netns"
 	"github.com/deployer-hpc/deployer/testenv/qemu"
 	"github.com/deployer-hpc/deployer/testenv/schedulers"

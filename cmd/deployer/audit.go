@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 )
 
 func newAuditCommand(a *app) *cobra.Command {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/images/packages"
-	"github.com/deployer-hpc/deployer/internal/api"
 )
 
 type versionDiff struct {

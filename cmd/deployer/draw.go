@@ -6,8 +6,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
 )
 
 // drawSeries writes a row for each node at each interval, until the time is up or the user interrupts.

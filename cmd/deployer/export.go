@@ -13,11 +13,11 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/environments/kadeploy"
 	"github.com/deployer-hpc/deployer/images/arch"
-	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/bundle"
-	"github.com/deployer-hpc/deployer/internal/fault"
 )
 
 type exportOptions struct {

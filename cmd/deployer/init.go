@@ -15,9 +15,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
+	"github.com/deployer-hpc/deployer/api/fault"
+	"github.com/deployer-hpc/deployer/client"
 	"github.com/deployer-hpc/deployer/images/build"
-	"github.com/deployer-hpc/deployer/internal/client"
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/inventory"
 	"github.com/deployer-hpc/deployer/internal/prepare"
 	"github.com/deployer-hpc/deployer/internal/server"

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/images/build"
 	"github.com/deployer-hpc/deployer/images/mirror"
 	"github.com/deployer-hpc/deployer/internal/bootkit"
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/site"
 )
 

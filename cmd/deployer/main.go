@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/images/build"
-	"github.com/deployer-hpc/deployer/internal/fault"
 )
 
 const (

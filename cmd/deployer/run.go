@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/client"
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
+	"github.com/deployer-hpc/deployer/client"
 	"github.com/deployer-hpc/deployer/internal/experiment"
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/progress"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/images/capture"
-	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/progress"
 )
 

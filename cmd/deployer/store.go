@@ -8,7 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 )
 
 func newStoreCommand(a *app) *cobra.Command {

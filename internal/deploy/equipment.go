@@ -1,7 +1,7 @@
 package deploy
 
 import (
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/internal/catalog"
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/remote"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"

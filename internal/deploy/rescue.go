@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/hub"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"

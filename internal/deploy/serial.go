@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 	"github.com/deployer-hpc/deployer/ipmi"

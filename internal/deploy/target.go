@@ -11,9 +11,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/images/arch"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
-	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/state"
 )

@@ -18,7 +18,7 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/deployer-hpc/deployer/internal/client"
+	"github.com/deployer-hpc/deployer/client"
 	"github.com/deployer-hpc/deployer/internal/openssh"
 )
 

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/internal/site"
 	"github.com/deployer-hpc/deployer/internal/swarm"
 )

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 

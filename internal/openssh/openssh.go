@@ -16,7 +16,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/google/renameio/v2"
 
-	"github.com/deployer-hpc/deployer/internal/client"
+	"github.com/deployer-hpc/deployer/client"
 )
 
 // Setup makes OpenSSH options.

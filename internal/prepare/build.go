@@ -9,11 +9,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
+	"github.com/deployer-hpc/deployer/client"
 	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/images/build"
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/client"
-	"github.com/deployer-hpc/deployer/internal/fault"
 )
 
 // maxDepth is how many environments may extend each other.

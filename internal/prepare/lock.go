@@ -15,13 +15,13 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/images/build"
 	"github.com/deployer-hpc/deployer/images/mirror"
 	"github.com/deployer-hpc/deployer/images/packages"
 	"github.com/deployer-hpc/deployer/images/tree"
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 

@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
+	"github.com/deployer-hpc/deployer/client"
 	"github.com/deployer-hpc/deployer/environments"
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/client"
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 

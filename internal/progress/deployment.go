@@ -11,8 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/client"
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/client"
 )
 
 // Follow shows a deployment on out until it is over, and returns its final state.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/internal/deploy"
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/identity"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/site"

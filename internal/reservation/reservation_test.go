@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/client"
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
+	"github.com/deployer-hpc/deployer/client"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/scheduler"
 	"github.com/deployer-hpc/deployer/testenv/netns"

@@ -6,9 +6,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/internal/deploy"
-	"github.com/deployer-hpc/deployer/internal/fault"
 	"github.com/deployer-hpc/deployer/internal/reservation"
 	"github.com/deployer-hpc/deployer/internal/site"
 )

@@ -16,8 +16,8 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/images/imagetest"
-	"github.com/deployer-hpc/deployer/internal/api"
 	"github.com/deployer-hpc/deployer/testenv/sim/simtest"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
 	"github.com/deployer-hpc/deployer/internal/reservation"
 	"github.com/deployer-hpc/deployer/internal/state"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 )
 
 func (s *Server) storeUsage(c *call, _ *struct{}) (all []api.StoreUsage, err error) {

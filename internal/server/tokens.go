@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/internal/identity"
 	"github.com/deployer-hpc/deployer/internal/state"
 )

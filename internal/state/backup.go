@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
 )
 
 // CopyTo writes the database, as it is at one moment, to a file that is empty or does not exist.

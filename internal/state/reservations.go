@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api/fault"
 )
 
 // Phase is where a reservation is in its life.

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/environments"
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/fault"
 )
 
 // SiteOwner owns the versions that everyone may deploy.

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/client"
 	"github.com/deployer-hpc/deployer/images/imagetest"
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/client"
 	"github.com/deployer-hpc/deployer/internal/progress"
 	"github.com/deployer-hpc/deployer/testenv/sim"
 )

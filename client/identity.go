@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 )
 
 // CreateToken makes a token, whose Login is never shown again.

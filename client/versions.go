@@ -8,10 +8,10 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/deployer-hpc/deployer/api"
+	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/images/packages"
-	"github.com/deployer-hpc/deployer/internal/api"
-	"github.com/deployer-hpc/deployer/internal/fault"
 )
 
 func (c *Client) openImage(ctx context.Context, digest, part string) (io.ReadCloser, error) {

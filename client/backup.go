@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 )
 
 func (c *Client) copyTo(ctx context.Context, path string, w io.Writer) error {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/api"
+	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/internal/scheduler"
 )
 

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/deployer-hpc/deployer/internal/fault"
+	"github.com/deployer-hpc/deployer/api/fault"
 )
 
 // ErrUnreachable marks a request that got no answer.
