@@ -14,8 +14,8 @@ GO_TEST := go test $(if $(SUDO),-exec "$(AS_ROOT)")
 
 RUN_PACKAGES  := ca-certificates curl debian-archive-keyring mmdebstrap openssh-client uidmap
 LAB_PACKAGES  := iproute2 ipxe-qemu openipmi ovmf qemu-system-x86 seabios
-TEST_PACKAGES := acl attr busybox-static cpio dosfstools e2fsprogs gdisk ipmitool ipxe libcap2-bin mtools redfishtool rpm xz-utils zstd
-VM_PACKAGES   := createrepo-c dnsmasq-base qemu-efi-aarch64 qemu-system-arm qemu-user-static rsync
+TEST_PACKAGES := acl ansible-core attr busybox-static chromium clustershell cpio dosfstools e2fsprogs gdisk ipmitool ipxe libcap2-bin mtools redfishtool rpm xz-utils zstd
+VM_PACKAGES   := createrepo-c dnsmasq-base git qemu-efi-aarch64 qemu-system-arm qemu-user-static rsync
 BENCH_PACKAGES := dnsmasq-base mbuffer socat udpcast
 SCHEDULER_PACKAGES := slurmctld slurmd slurm-client munge oar-server oar-server-pgsql oar-user oar-user-pgsql oar-node \
 	libjson-perl postgresql openssh-server gridengine-master gridengine-exec gridengine-client
@@ -28,7 +28,7 @@ if [ -n "$$missing" ]; then \
 fi >&2
 endef
 
-.PHONY: build build-arm64 install demo test test-vm test-matrix test-centos test-mvapich test-schedulers bench lint clean go run-deps lab-deps test-deps bench-deps scheduler-deps
+.PHONY: build build-arm64 install package demo test test-race test-chaos fuzz test-vm test-matrix test-centos test-mvapich test-schedulers bench lint clean go run-deps lab-deps test-deps bench-deps scheduler-deps
 
 build: go
 	go build -o bin/ ./cmd/...
@@ -40,6 +40,10 @@ PREFIX ?= /usr/local
 install: build
 	$(SUDO) install -Dt $(DESTDIR)$(PREFIX)/bin bin/deployer bin/deployer-agent*
 
+package: build build-arm64
+	@$(call apt-install,rpm)
+	packaging/build bin dist
+
 demo: lab-deps build
 	$(SUDO) bin/deployer lab down
 	$(SUDO) bin/deployer lab up
@@ -48,6 +52,19 @@ demo: lab-deps build
 test: test-deps go
 	$(GO_TEST) ./...
 	$(GO_TEST) -tags vm -count 1 -timeout 20m -run '^TestDeploy$$' ./e2e
+
+# The race detector needs cgo. These are the packages with goroutines that share things.
+test-race: test-deps go
+	@$(call apt-install,gcc libc6-dev)
+	CGO_ENABLED=1 $(GO_TEST) -race ./pxe ./internal/chaos ./internal/fair ./internal/hub ./internal/reservation ./internal/state ./internal/swarm
+
+test-chaos: go
+	go test ./internal/chaos -count 1 -v -schedules 1000
+
+FUZZTIME ?= 30s
+fuzz: go
+	grep -rHo '^func Fuzz\w*' --include='*_test.go' . | sed 's,/[^/]*:func,,' | \
+		while read -r package name; do go test $$package -run '^$$' -fuzz $$name -fuzztime $(FUZZTIME) -fuzzminimizetime 1s || exit; done
 
 test-vm: test-deps go
 	@$(call apt-install,$(VM_PACKAGES))
@@ -78,7 +95,7 @@ lint: $(TOOLS)/$(LINT_VERSION)/golangci-lint
 	$< run
 
 clean:
-	rm -rf bin $(TOOLS)
+	rm -rf bin dist $(TOOLS)
 
 run-deps:
 	@$(call apt-install,$(RUN_PACKAGES))

@@ -33,7 +33,7 @@ type Node struct {
 	// Until is when the reservation ends, or the cleaning is expected to.
 	Until        time.Time         `json:"until,omitzero" required:"false"`
 	CleanSeconds float64           `json:"clean_seconds,omitempty" doc:"How long its last cleaning took."`
-	Properties   map[string]string `json:"properties"`
+	Properties   map[string]string `json:"properties,omitzero" required:"false"`
 }
 
 // AdminsHolder is the Holder of a node that the admins use outside any reservation.
@@ -237,11 +237,12 @@ type Log struct {
 
 // Event is a line of a Log.
 type Event struct {
-	ID      int64     `json:"id"`
-	Time    time.Time `json:"time"`
-	Node    string    `json:"node,omitempty"`
-	Step    string    `json:"step,omitempty"`
-	Message string    `json:"message"`
+	ID         int64     `json:"id"`
+	Deployment int64     `json:"deployment"`
+	Time       time.Time `json:"time"`
+	Node       string    `json:"node,omitempty"`
+	Step       string    `json:"step,omitempty"`
+	Message    string    `json:"message"`
 }
 
 // Restored is what became of one version of a backup.

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -88,6 +89,9 @@ func Convert() error {
 	)
 	if os.Geteuid() == 0 {
 		err = errors.Join(err, syscall.Setgroups(nil), syscall.Setgid(nobody), syscall.Setuid(nobody))
+	} else if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, // the service's capabilities
+		uintptr(unsafe.Pointer(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3})), uintptr(unsafe.Pointer(&[2]unix.CapUserData{})), 0); errno != 0 && errno != syscall.ENOTSUP {
+		err = errors.Join(err, errno)
 	}
 	if err != nil {
 		return fmt.Errorf("give up privileges: %w", err)

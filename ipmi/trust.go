@@ -42,7 +42,7 @@ func PinnedIn(dir string) Trust {
 		file, key := filepath.Join(dir, bmc.String()), fmt.Sprintf("sha256:%x", sha256.Sum256(chain[0].RawSubjectPublicKeyInfo))
 		pinned, err := os.ReadFile(file)
 		if errors.Is(err, fs.ErrNotExist) {
-			return errors.Join(os.MkdirAll(dir, 0o700), renameio.WriteFile(file, []byte(key+"\n"), 0o600))
+			return errors.Join(os.MkdirAll(dir, 0o755), renameio.WriteFile(file, []byte(key+"\n"), 0o644))
 		} else if err == nil && strings.TrimSpace(string(pinned)) != key {
 			err = fmt.Errorf("its key has changed, to %s; if it was reset or replaced, remove %s", key, file)
 		}

@@ -17,11 +17,10 @@ func newAuditCommand(a *app) *cobra.Command {
 		limit int
 	)
 	cmd := &cobra.Command{
-		Use:     "audit",
-		Short:   "Show who did what to which nodes",
-		Long:    "Show who did what to which nodes. Admins see everyone's actions, and others their own.",
-		Example: "  deployer audit -n node-3 --since 7d",
-		Args:    cobra.NoArgs,
+		Use:   "audit",
+		Short: "Show who did what to which nodes",
+		Long:  "Show who did what to which nodes. Admins see everyone's actions, and others their own.",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			set, err := nodes.optional()
 			if err != nil {
@@ -48,11 +47,10 @@ func newAuditCommand(a *app) *cobra.Command {
 func newUsageCommand(a *app) *cobra.Command {
 	var since, until time.Time
 	cmd := &cobra.Command{
-		Use:     "usage",
-		Short:   "Show node-hours by user",
-		Long:    "Show node-hours by user, from grant to release. Admins see everyone's, and others their own.",
-		Example: "  deployer usage --since 2027-01-01 --until 2027-02-01",
-		Args:    cobra.NoArgs,
+		Use:   "usage",
+		Short: "Show node-hours by user",
+		Long:  "Show node-hours by user, from grant to release. Admins see everyone's, and others their own.",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			usage, err := a.client().Usage(cmd.Context(), since, until)
 			if err == nil {

@@ -17,10 +17,9 @@ import (
 
 func newBackupCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:     "backup FILE",
-		Short:   "Save the database, the images and the server's keys, while it serves (admins)",
-		Example: "  sudo deployer backup /srv/backup/deployer.tar",
-		Args:    cobra.ExactArgs(1),
+		Use:   "backup FILE",
+		Short: "Save the database, the images and the server's keys, while it serves (admins)",
+		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return writeWhole(args[0], 0o600, func(w io.Writer) error { return a.client().Backup(cmd.Context(), w) })
 		},
@@ -35,8 +34,7 @@ func newRestoreCommand(a *app) *cobra.Command {
 		Short: "Bring back from a backup the versions that are lost or damaged (admins)",
 		Long: `Bring back the versions of a backup that the running server has lost, or whose images are damaged. Nothing else changes.
 With --whole, make the state of a server that has none and is not running.`,
-		Example: "  sudo deployer restore deployer.tar\n  sudo deployer restore --whole deployer.tar",
-		Args:    cobra.ExactArgs(1),
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f, err := os.Open(args[0])
 			if err != nil {

@@ -21,8 +21,7 @@ func newCopyCommand(a *app) *cobra.Command {
 Copies from several nodes go to a directory for each, under the destination.
 
 ` + exitHelp,
-		Example: "  deployer cp hello.c node-[1-4]:\n  deployer cp node-[1-4]:/root/results out/",
-		Args:    cobra.MinimumNArgs(2),
+		Args: cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			sources, destination := args[:len(args)-1], args[len(args)-1]
 			set, path := splitRemote(destination)

@@ -76,11 +76,6 @@ Without -n or -f, the nodes are those of your job or your only reservation.
 Whatever the nodes' disks held is lost, except in /scratch. The deployment goes on if this command ends.
 
 ` + exitHelp,
-		Example: `  deployer deploy -e debian-mpi -n node-[1-4]
-  deployer deploy -e ./mine.hcl -f $OAR_NODEFILE --var mtu=9000 --min-nodes 30
-  deployer deploy --settings-only --var mtu=1500
-  deployer deploy --retry 12
-  deployer deploy --replay figure-3.json -n node-[1-4]`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runDeploy(cmd.Context(), a, o) },
 	}

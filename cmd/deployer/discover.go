@@ -118,8 +118,7 @@ func newDiscoverCommand(a *app) *cobra.Command {
 Without --bmcs, switch them on yourself, in order; the outcome is then a CSV, to complete for "nodes add".
 
 ` + exitHelp,
-		Example: "  deployer nodes discover --names 'compute-0-[0-107]' --bmcs '10.1.0.[1-108]'\n  deployer nodes discover --replace compute-0-17",
-		Args:    cobra.NoArgs,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r.Seconds = int(wait.Seconds())
 			return e.discover(cmd.Context(), r)

@@ -20,8 +20,7 @@ func newExecCommand(a *app) *cobra.Command {
 and given to the node's shell. Each line of output starts with its node's name.
 
 ` + exitHelp,
-		Example: "  deployer exec -n node-[1-4] -- uname -r\n  deployer exec -n node-[1-4] -- 'dmesg | tail -1'",
-		Args:    cobra.MinimumNArgs(1),
+		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			set, err := nodes.orReserved(cmd.Context(), a)
 			if err != nil {

@@ -38,11 +38,7 @@ func newEnvExportCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export VERSION | --deployment ID",
 		Short: "Write a version to a file or a registry, for another site",
-		Example: `  deployer env export tuned@2 -o tuned.tar
-  deployer env export --deployment 12 -o paper.tar
-  deployer env export tuned --push registry.example.org/group/tuned:2
-  deployer env export tuned --kadeploy for-grid5000`,
-		Args: cobra.MaximumNArgs(1),
+		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if (len(args) == 1) == (o.deployment != 0) {
 				return fault.Invalid.Errorf("name either a version or a deployment")

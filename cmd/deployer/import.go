@@ -31,9 +31,6 @@ With --from kadeploy, turn descriptions in YAML or JSON into HCL on standard out
 FILE may then be - for standard input, and standard error names what could not be carried over.
 
 ` + exitHelp,
-		Example: `  deployer env import paper.tar --dir paper
-  deployer env import --from registry registry.example.org/group/tuned:2
-  deployer env import --from kadeploy mine.yaml > mine.hcl`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var b *bundle.Bundle

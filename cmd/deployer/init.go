@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,8 +34,7 @@ func newInitCommand(a *app) *cobra.Command {
 		Short: "Write a site file, and build the boot kit and a first environment",
 		Long: `Write a site file for the network of an interface, and build the boot kit and debian-min. It asks for the BMCs' password,
 or reads it from standard input. A site file or a password that exists is kept, so it can be run again.`,
-		Example: "  sudo deployer init --interface eno2",
-		Args:    cobra.NoArgs,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			start.Socket = a.server
 			return runInit(cmd.Context(), file, start)
@@ -68,7 +69,7 @@ func runInit(ctx context.Context, file string, start inventory.Start) error {
 	if err := buildDefault(ctx, s); err != nil {
 		return err
 	}
-	fmt.Printf("ready; start `deployer serve --site %s`, then run `deployer nodes discover`\n", file)
+	fmt.Printf("ready; start the service or `deployer serve --site %s`, then run `deployer nodes discover`\n", file)
 	return nil
 }
 
@@ -85,9 +86,19 @@ func askPassword(path string) (err error) {
 		password, _ = bufio.NewReader(os.Stdin).ReadSlice('\n')
 	}
 	if text := strings.TrimRight(string(password), "\r\n"); err == nil && text != "" {
-		return os.WriteFile(path, []byte(text+"\n"), 0o600)
+		return cmp.Or(os.WriteFile(path, []byte(text+"\n"), 0o600), shareWithService(path))
 	}
 	return cmp.Or(err, fault.Invalid.Errorf("no password was given; put the BMCs' in %s, and run this again", path))
+}
+
+// shareWithService lets the packages' account read a file, if there is one.
+func shareWithService(path string) error {
+	account, err := user.Lookup("deployer")
+	if err != nil || os.Geteuid() != 0 {
+		return nil
+	}
+	uid, _ := strconv.Atoi(account.Uid)
+	return os.Chown(path, uid, -1)
 }
 
 // buildDefault runs a server for just that long.

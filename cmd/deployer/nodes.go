@@ -23,10 +23,9 @@ func newNodesCommand(a *app) *cobra.Command {
 		properties bool
 	)
 	cmd := &cobra.Command{
-		Use:     "nodes",
-		Short:   "List nodes and their states",
-		Example: "  deployer nodes --where 'memory_gb >= 256' --properties",
-		Args:    cobra.NoArgs,
+		Use:   "nodes",
+		Short: "List nodes and their states",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			set, err := nodes.optional()
 			if err != nil {
@@ -53,7 +52,7 @@ func newNodesCommand(a *app) *cobra.Command {
 		return a.client().Drain(ctx, set, reason)
 	})
 	drain.Flags().StringVar(&reason, "reason", "maintenance", "the `text` that users see")
-	cmd.AddCommand(newDiscoverCommand(a), newAddCommand(a), newAdoptCommand(a), drain,
+	cmd.AddCommand(newDiscoverCommand(a), newAddCommand(a), newAdoptCommand(a), newGroupsCommand(a), newInventoryCommand(a), drain,
 		nodesAction(a, "resume", "End the drain or quarantine of nodes, and try any failed cleaning again", func(ctx context.Context, set string) ([]api.Result, error) {
 			return a.client().Resume(ctx, set)
 		}),

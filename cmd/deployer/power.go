@@ -19,7 +19,6 @@ func newPowerCommand(a *app) *cobra.Command {
 		Short:     "Switch nodes through their BMCs",
 		Long:      "Switch nodes through their BMCs. off and cycle cut the power without a shutdown. draw reads their watts.\n\n" + exitHelp,
 		ValidArgs: []string{"on", "off", "cycle", "status", "draw"},
-		Example:   "  deployer power cycle -n node-1\n  deployer power draw --every 5s --for 1h > watts.csv",
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			set, err := nodes.orReserved(cmd.Context(), a)

@@ -31,7 +31,6 @@ func newRecordCommand(a *app) *cobra.Command {
 		_, err := os.Stdout.WriteString(recordText(d))
 		return err
 	})
-	cmd.Example = "  deployer record 12 > figure-3.json"
 	return cmd
 }
 

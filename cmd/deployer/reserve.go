@@ -92,8 +92,6 @@ func newReserveCommand(a *app) *cobra.Command {
 When it ends they lose power and are erased.
 
 ` + exitHelp,
-		Example: `  deployer reserve -n node-[1-4] --for 2h
-  deployer reserve --count 8 --where 'gpu != "none"' --same cpu_model --at 19:00 --for 12h -e debian-mpi`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()

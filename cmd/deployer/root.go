@@ -23,6 +23,7 @@ func newRootCommand(a *app) *cobra.Command {
 		Use:           "deployer",
 		Short:         "Put environments on the nodes of a cluster",
 		Long:          "Put environments on the nodes of a cluster, and hand over root.\n\n" + exitHelp,
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -43,9 +44,9 @@ func newRootCommand(a *app) *cobra.Command {
 		{"Reserving:", []*cobra.Command{newReserveCommand(a), newReservationsCommand(a), newExtendCommand(a), newReleaseCommand(a), newRunCommand(a)}},
 		{"Deploying:", []*cobra.Command{newDeployCommand(a), newStatusCommand(a), newWaitCommand(a), newLogsCommand(a), newCancelCommand(a), newStatsCommand(a), newEnvCommand(a)}},
 		{"Reproducing:", []*cobra.Command{newSnapshotCommand(a), newVerifyCommand(a), newRecordCommand(a), newStoreCommand(a)}},
-		{"Using nodes:", []*cobra.Command{newNodesCommand(a), newSSHCommand(a), newExecCommand(a), newCopyCommand(a), newSSHConfigCommand(a), newPowerCommand(a), newRebootCommand(a), newConsoleCommand(a), newNodesetCommand(a), newProxyCommand(a)}},
+		{"Using nodes:", []*cobra.Command{newNodesCommand(a), newSSHCommand(a), newExecCommand(a), newCopyCommand(a), newSSHConfigCommand(a), newPowerCommand(a), newRebootCommand(a), newConsoleCommand(a), newWebCommand(a), newNodesetCommand(a), newProxyCommand(a)}},
 		{"Accounts:", []*cobra.Command{newTokenCommand(a), newLoginCommand(a), newAuditCommand(a), newUsageCommand(a)}},
-		{"Running a site:", []*cobra.Command{newInitCommand(a), newServeCommand(), newReloadCommand(a), newBackupCommand(a), newRestoreCommand(a), newDoctorCommand(a), newConvertCommand(), newHookCommand(a), newKitCommand(), newLabCommand(a)}},
+		{"Running a site:", []*cobra.Command{newInitCommand(a), newServeCommand(a), newReloadCommand(a), newBackupCommand(a), newRestoreCommand(a), newDoctorCommand(a), newConvertCommand(), newHookCommand(a), newKitCommand(), newLabCommand(a), newVersionCommand(a), newManCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: g.title, Title: g.title})
 		for _, cmd := range g.commands {
@@ -53,6 +54,8 @@ func newRootCommand(a *app) *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
+	addExamples(root)
+	a.addCompletion(root)
 	return root
 }
 

@@ -37,8 +37,7 @@ A command that is still running shortly before the end is stopped, and its resul
 If they cannot be, the nodes are kept until their time is up.
 
 The exit status is 0 only if the command's was, and everything was collected.`,
-		Example: "  deployer run -e debian-mpi --count 4 --for 2h --send app --collect results -- mpirun ./app",
-		Args:    cobra.MinimumNArgs(1),
+		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return runExperiment(cmd.Context(), a, o, strings.Join(args, " "))
 		},

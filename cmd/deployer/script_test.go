@@ -64,6 +64,8 @@ func TestScripts(t *testing.T) {
 			env.Values[siteKey{}] = site
 			env.Setenv("DEPLOYER_SERVER", site.Socket)
 			env.Setenv("HOME", env.WorkDir)
+			here, _ := os.Getwd()
+			env.Setenv("CONTRIB", filepath.Join(here, "../../contrib"))
 			env.Setenv("SITE", filepath.Join(dir, "site.hcl"))
 			return errors.Join(os.Chmod(dir, 0o755),
 				os.WriteFile(filepath.Join(env.WorkDir, "rack.csv"), fmt.Appendf(nil, "name,mac,ip,bmc,rack\nextra-1,02:00:00:00:01:01,%s00,127.0.3.1,A\n", site.Addr()), 0o644),

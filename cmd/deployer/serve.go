@@ -16,13 +16,13 @@ import (
 
 const defaultSiteFile = "/etc/deployer/site.hcl"
 
-func newServeCommand() *cobra.Command {
+func newServeCommand(a *app) *cobra.Command {
 	var file string
 	var debug bool
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the server",
-		Long:  "Run the server: DHCP, TFTP and HTTP for the nodes of the site file, and the API for users.",
+		Long:  "Run the server: DHCP, TFTP and HTTP for the nodes of the site file, and the API and the dashboard for users.\nWith --json, each line of its log is JSON.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			s, err := site.Load(file)
@@ -40,7 +40,11 @@ func newServeCommand() *cobra.Command {
 			if os.Getenv("GOGC") == "" {
 				runtimedebug.SetGCPercent(50)
 			}
-			srv, err := server.Open(serverOptions(s, level))
+			options := serverOptions(s, level)
+			if a.json {
+				options.Log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+			}
+			srv, err := server.Open(options)
 			if err != nil {
 				return err
 			}

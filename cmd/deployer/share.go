@@ -83,10 +83,9 @@ func newEnvPinCommand(a *app, name, short string, pinned bool) *cobra.Command {
 func newEnvRemoveCommand(a *app) *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
-		Use:     "remove VERSION...",
-		Short:   "Remove versions, and free what only they use",
-		Example: "  deployer env remove tuned@1 tuned@2\n  deployer env remove --all tuned",
-		Args:    cobra.MinimumNArgs(1),
+		Use:   "remove VERSION...",
+		Short: "Remove versions, and free what only they use",
+		Args:  cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			refs, err := versionsMeant(cmd.Context(), a, args, all)
 			for _, ref := range refs {

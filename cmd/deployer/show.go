@@ -30,10 +30,9 @@ type shown struct {
 func newEnvShowCommand(a *app) *cobra.Command {
 	var sourceOnly, packages bool
 	cmd := &cobra.Command{
-		Use:     "show ENVIRONMENT",
-		Short:   "Show an environment's version, image and source",
-		Example: "  deployer env show debian-mpi\n  deployer env show --source debian-mpi > mine.hcl",
-		Args:    cobra.ExactArgs(1),
+		Use:   "show ENVIRONMENT",
+		Short: "Show an environment's version, image and source",
+		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := describe(cmd.Context(), a, args[0])
 			if err != nil {

@@ -22,8 +22,7 @@ func newSnapshotCommand(a *app) *cobra.Command {
 		Short: "Make a new version of what a node runs",
 		Long: `Make a new version of what a node runs, with the settings that it was deployed with. The node goes on running.
 The exit status is 3 if a file kept changing while it was read.`,
-		Example: "  deployer snapshot node-1 --name tuned --exclude /root/data --exclude '*.o'\n  deployer snapshot node-1 --name final --on-release",
-		Args:    cobra.ExactArgs(1),
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r.Node = args[0]
 			return runSnapshot(cmd.Context(), a, r)

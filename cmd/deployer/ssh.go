@@ -61,11 +61,10 @@ func newProxyCommand(a *app) *cobra.Command {
 
 func newSSHCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "ssh NODE [SSH-OPTIONS] [COMMAND]",
-		Short:   "Log in to a node as root",
-		Long:    "Log in to a node as root, or run a command there. The exit status is that of ssh.",
-		Example: "  deployer ssh node-1\n  deployer ssh node-1 mpirun hostname\n  deployer ssh node-1 -L 8888:localhost:8888",
-		Args:    cobra.MinimumNArgs(1),
+		Use:   "ssh NODE [SSH-OPTIONS] [COMMAND]",
+		Short: "Log in to a node as root",
+		Long:  "Log in to a node as root, or run a command there. The exit status is that of ssh.",
+		Args:  cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			nodes, setup, err := a.reachable(cmd.Context(), strings.TrimPrefix(args[0], "root@"))
 			if err != nil {
@@ -90,11 +89,10 @@ func newSSHCommand(a *app) *cobra.Command {
 func newSSHConfigCommand(a *app) *cobra.Command {
 	var nodes nodeFlags
 	cmd := &cobra.Command{
-		Use:     "ssh-config",
-		Short:   "Print an ssh_config for the nodes, for rsync, Ansible or an editor",
-		Long:    "Print an ssh_config for the nodes. It stays good across deployments.",
-		Example: "  deployer ssh-config > nodes.conf\n  rsync -e 'ssh -F nodes.conf' -a src node-1:",
-		Args:    cobra.NoArgs,
+		Use:   "ssh-config",
+		Short: "Print an ssh_config for the nodes, for rsync, Ansible or an editor",
+		Long:  "Print an ssh_config for the nodes. It stays good across deployments.",
+		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			set, err := nodes.optional()
 			if err != nil {

@@ -62,7 +62,6 @@ func newStatusCommand(a *app) *cobra.Command {
 		})
 		return nil
 	})
-	cmd.Example = "  deployer status\n  deployer status 12 --nodes failed\n  deployer status --all"
 	one := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if all {

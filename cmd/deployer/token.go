@@ -13,11 +13,10 @@ import (
 func newTokenCommand(a *app) *cobra.Command {
 	var length time.Duration
 	create := &cobra.Command{
-		Use:     "create [USER]",
-		Short:   "Print a new token, for `deployer login` on another machine",
-		Long:    "Print a new token, for `deployer login` on another machine. Only admins can make one for another user.",
-		Example: "  deployer token create --for 90d | ssh front deployer login",
-		Args:    cobra.MaximumNArgs(1),
+		Use:   "create [USER]",
+		Short: "Print a new token, for `deployer login` on another machine",
+		Long:  "Print a new token, for `deployer login` on another machine. Only admins can make one for another user.",
+		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var request api.TokenRequest
 			if len(args) == 1 {

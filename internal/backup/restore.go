@@ -109,6 +109,7 @@ func Whole(r io.Reader, dir string) error {
 		return err
 	}
 	unix.Sync()
+	_ = os.Remove(filepath.Join(dir, "bmc-keys")) // if it is empty
 	defer unix.Sync()
 	// The database comes last: without it the rest is of no use, and does no harm.
 	for _, name := range []string{Store, "tls_key", "ssh_key", "bmc-keys", Database} {

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -44,6 +46,7 @@ func Examine(ctx context.Context, s *site.Site, report func(Finding)) {
 	note("tools", checkTools())
 	note("boot kit", bootkit.Check(s.KitDir, s.Arches()...))
 	note("space", checkSpace(s.StateDir))
+	note("limits", checkLimits(len(s.Nodes)))
 	conn, down := net.Dial("unix", s.Socket)
 	if down == nil {
 		defer conn.Close()
@@ -70,6 +73,18 @@ func checkTools() error {
 		err = errors.New("ssh is not installed; install the openssh-client package")
 	}
 	return errors.Join(apt.CheckTools(), err)
+}
+
+// checkLimits looks at the kernel's defaults, which suit some hundreds of nodes.
+func checkLimits(nodes int) (err error) {
+	for name, need := range map[string]int{"net.ipv4.neigh.default.gc_thresh3": 3 * nodes, "net.core.rmem_max": min(1024*nodes, 4<<20)} {
+		var have int
+		text, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(name, ".", "/"))
+		if _, unknown := fmt.Sscan(string(text), &have); unknown == nil && have < need {
+			err = errors.Join(err, fmt.Errorf("%s is %d; for %d nodes, set it to %d or more with sysctl", name, have, nodes, need))
+		}
+	}
+	return err
 }
 
 func checkSpace(dir string) error {

@@ -55,13 +55,17 @@ func (s *Setup) Options(node string) []string {
 	}
 }
 
-// Command returns program, which is ssh or scp, set up for a node.
-func (s *Setup) Command(ctx context.Context, program, node string, args ...string) *exec.Cmd {
-	var all []string
+// Flags is Options for a command line.
+func (s *Setup) Flags(node string) (all []string) {
 	for _, option := range s.Options(node) {
 		all = append(all, "-o", option)
 	}
-	cmd := exec.CommandContext(ctx, program, append(all, args...)...)
+	return all
+}
+
+// Command returns program, which is ssh or scp, set up for a node.
+func (s *Setup) Command(ctx context.Context, program, node string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, append(s.Flags(node), args...)...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 2 * time.Second
 	return cmd

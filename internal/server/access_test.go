@@ -100,6 +100,18 @@ var table = []row{
 		return ok(c.Discover(w.ctx, api.DiscoverRequest{Login: api.Login{Protocol: "ipmi"}}))
 	}},
 	{"reload", "RRRR", func(c *client.Client, w world) error { return c.Reload(w.ctx) }},
+	{"node-history", "RHHA", func(c *client.Client, w world) error {
+		return shows[[]api.Visit](fmt.Sprint("Deployment:", w.deployment))(c.History(w.ctx, "node-1"))
+	}},
+	{"node-watts", "RRRA", func(c *client.Client, w world) error { return ok(c.Watts(w.ctx, "node-1")) }},
+	{"web-link", "RAAA", func(c *client.Client, w world) error { return ok(c.WebLink(w.ctx)) }},
+	{"events", "RHHA", func(c *client.Client, w world) (err error) {
+		for change, err := range c.Changes(w.ctx) {
+			return shows[api.Change]("private")(change, err)
+		}
+		return nil
+	}},
+	{"diff", "RHHA", func(c *client.Client, w world) error { return ok(c.Diff(w.ctx, "tiny", "holder/private")) }},
 	{"survey", "RRRR", func(c *client.Client, w world) error { return ok(c.Survey(w.ctx, "node-1")) }},
 	{"adopt", "RRRR", func(c *client.Client, w world) error { return ok(c.Adopt(w.ctx, []api.Survey{{Node: "node-1"}})) }},
 	{"clean", "RRRR", func(c *client.Client, w world) error { return ok(c.Clean(w.ctx, "node-1")) }},

@@ -2,8 +2,8 @@ package server
 
 import (
 	"context"
-	"net"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 
@@ -27,7 +27,9 @@ type router struct {
 func (s *Server) apiHandler() http.Handler {
 	mux := http.NewServeMux()
 	config := huma.DefaultConfig("deployer", "1")
-	config.DocsPath, config.SchemasPath, config.OpenAPIPath, config.CreateHooks = "", "", "", nil
+	config.DocsPath, config.SchemasPath, config.OpenAPIPath, config.CreateHooks = "", "", "/v1/openapi", nil
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer", Description: "Not needed on the Unix socket."}}
+	config.Security = []map[string][]string{{"token": {}}}
 	r := router{humago.New(mux, config), s}
 	r.UseMiddleware(r.authenticate, r.ration)
 
@@ -48,6 +50,10 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "GET /nodes/{node}/console", "console", s.console)
 	route(r, "GET /nodes/{node}/console-log", "console-log", s.consoleLog)
 
+	route(r, "GET /nodes/{node}/history", "node-history", s.nodeHistory)
+	route(r, "GET /nodes/{node}/watts", "node-watts", s.nodeWatts)
+	route(r, "GET /events", "events", s.events)
+	route(r, "POST /web-links", "web-link", s.webLink)
 	route(r, "GET /images", "find-image", s.findImage)
 	route(r, "GET /images/{digest}/tar", "download-image", s.downloadImage)
 	route(r, "GET /images/{digest}/index", "download-index", s.downloadIndex)
@@ -55,6 +61,7 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "POST /images", "upload-image", inTurn(s, s.uploadImage))
 	route(r, "GET /environments", "list-environments", s.listVersions)
 	route(r, "GET /environment", "get-environment", s.getVersion)
+	route(r, "GET /environment/diff", "diff", inTurn(s, s.diff))
 	route(r, "POST /environments", "register-environment", s.register)
 	route(r, "POST /environment/share", "share", inTurn(s, s.share))
 	route(r, "POST /environment/publish", "publish", forAdmins(s.publish))
@@ -97,6 +104,9 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "GET /audit", "audit", s.listActions)
 	route(r, "GET /usage", "usage", s.usage)
 	s.API = r.OpenAPI()
+	s.API.Paths["/v1/events"].Get.Responses["200"].Content = map[string]*huma.MediaType{
+		"text/event-stream": {Schema: s.API.Components.Schemas.Schema(reflect.TypeFor[api.Change](), true, "")},
+	}
 	return mux
 }
 
@@ -112,7 +122,7 @@ type body[T any] struct{ Body T }
 
 func route[In, Out any](r router, pattern, id string, handle func(*call, *In) (Out, error)) {
 	method, path, _ := strings.Cut(pattern, " ")
-	op := huma.Operation{OperationID: id, Method: method, Path: "/v1" + path, MaxBodyBytes: maxRequest}
+	op := huma.Operation{OperationID: id, Summary: strings.ReplaceAll(id, "-", " "), Method: method, Path: "/v1" + path, MaxBodyBytes: maxRequest}
 	huma.Register(r, op, func(ctx context.Context, in *In) (*body[Out], error) {
 		c := &call{Context: ctx, caller: ctx.Value(callerKey{}).(caller)}
 		start := time.Now()
@@ -131,7 +141,7 @@ func route[In, Out any](r router, pattern, id string, handle func(*call, *In) (O
 
 func (s *Server) info(c *call, _ *struct{}) (api.Info, error) {
 	info := api.Info{User: c.user.Name, Admin: c.user.Admin, Mirrors: s.site().Mirrors}
-	if _, local := c.Value(connKey{}).(*net.UnixConn); local && info.Admin {
+	if !c.remote && info.Admin {
 		info.SiteFile = s.site().Path
 	}
 	return info, nil

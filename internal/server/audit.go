@@ -21,7 +21,8 @@ func (c *call) note(nodes, detail string) {
 
 // audit logs the calls that asked for it, and every one that was refused.
 func (s *Server) audit(c *call, operation string, err error) {
-	if c.action == nil && fault.KindOf(err) != fault.Forbidden {
+	// A web page asks again and again, for what it may not get.
+	if c.action == nil && (fault.KindOf(err) != fault.Forbidden || fromWeb(c)) {
 		return
 	}
 	action := *cmp.Or(c.action, &state.Action{})
@@ -30,6 +31,7 @@ func (s *Server) audit(c *call, operation string, err error) {
 		action.What += " (refused)"
 		action.Detail = deploy.Printable(err.Error())
 	}
+	s.log.Info("call", "user", action.User, "operation", action.What, "nodes", action.Nodes, "detail", action.Detail)
 	if err := s.db.Audit(action); err != nil {
 		s.log.Error("cannot write the audit log", "error", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -17,7 +18,8 @@ import (
 // caller is who made a request.
 type caller struct {
 	user   identity.User
-	remote bool // known by a token
+	remote bool   // not known by the socket
+	token  string // its hash, if known by one
 }
 
 type callerKey struct{}
@@ -29,19 +31,41 @@ func (r router) authenticate(ctx huma.Context, next func(huma.Context)) {
 		_ = huma.WriteErr(r, ctx, http.StatusUnauthorized, err.Error())
 		return
 	}
+	if fromWeb(ctx.Context()) && !slices.Contains(forLooking, ctx.Operation().OperationID) {
+		_ = huma.WriteErr(r, ctx, http.StatusForbidden, "the web page is only for looking")
+		return
+	}
 	next(huma.WithValue(ctx, callerKey{}, who))
 }
 
 func (s *Server) identify(ctx context.Context, authorization string) (caller, error) {
-	if conn, local := ctx.Value(connKey{}).(*net.UnixConn); local {
-		uid, err := identity.PeerUID(conn)
-		if err != nil {
-			return caller{}, err
+	secret := strings.TrimPrefix(authorization, "Bearer ")
+	if fromWeb(ctx) {
+		session, ok := s.passes.find(secret, true)
+		if !ok {
+			return caller{}, errNoSession
+		} else if session.token != "" {
+			return s.byToken(ctx, session.token)
 		}
-		user, err := s.users.Load().ByUID(ctx, uid)
-		return caller{user: user}, err
+		user, err := s.users.Load().ByName(ctx, session.user)
+		return caller{user: user, remote: true}, err
 	}
-	name, err := s.db.TokenUser(hashSecret(strings.TrimPrefix(authorization, "Bearer ")))
+	conn, local := ctx.Value(connKey{}).(*net.UnixConn)
+	if !local {
+		return s.byToken(ctx, hashSecret(secret))
+	}
+	uid, err := identity.PeerUID(conn)
+	if err != nil {
+		return caller{}, err
+	}
+	user, err := s.users.Load().ByUID(ctx, uid)
+	return caller{user: user}, err
+}
+
+func fromWeb(ctx context.Context) bool { return ctx.Value(fromWebKey{}) != nil }
+
+func (s *Server) byToken(ctx context.Context, hash string) (caller, error) {
+	name, err := s.db.TokenUser(hash)
 	if err != nil {
 		return caller{}, err
 	}
@@ -52,7 +76,7 @@ func (s *Server) identify(ctx context.Context, authorization string) (caller, er
 	if fault.KindOf(err) == fault.NotFound { // an account that only the front end has
 		user, err = identity.User{Name: name}, nil
 	}
-	return caller{user, true}, err
+	return caller{user, true, hash}, err
 }
 
 func hashSecret(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }

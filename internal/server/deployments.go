@@ -134,6 +134,7 @@ func (s *Server) getDeployment(c *call, in *deploymentQuery) (api.Deployment, er
 }
 
 func (s *Server) listDeployments(c *call, in *struct {
+	Brief bool `query:"brief"`
 	All   bool `query:"all"`
 	Limit int  `query:"limit" default:"20" minimum:"1" maximum:"1000"`
 }) ([]api.Deployment, error) {
@@ -145,7 +146,7 @@ func (s *Server) listDeployments(c *call, in *struct {
 	recent = slices.DeleteFunc(recent, func(d state.Deployment) bool { return s.reservations.MayWatch(c.user, d) != nil })
 	views := make([]api.Deployment, len(recent))
 	for i := 0; i < len(recent) && err == nil; i++ {
-		views[i], err = s.deploymentView(recent[i], false)
+		views[i], err = s.deploymentView(recent[i], in.Brief)
 	}
 	return views, err
 }
@@ -223,9 +224,7 @@ func (s *Server) deploymentLog(c *call, in *struct {
 		}
 		var events []state.Event
 		events, err = s.db.Events(in.ID, in.After, page)
-		log = api.Log{End: !d.Finished.IsZero() && len(events) < page, Events: convert(events, func(e state.Event) api.Event {
-			return api.Event{ID: e.ID, Time: e.Time, Node: e.Node, Step: string(e.Step), Message: e.Message}
-		})}
+		log = api.Log{End: !d.Finished.IsZero() && len(events) < page, Events: convert(events, eventView)}
 		return err != nil || !in.Wait || log.End || len(events) > 0
 	})
 	return log, err

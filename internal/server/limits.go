@@ -23,8 +23,8 @@ const (
 
 // rations holds each user to those limits.
 type rations struct {
-	open, working fair.Slots[string]
-	rates         sync.Map // user -> *rate.Limiter
+	open, working, streams fair.Slots[string]
+	rates                  sync.Map // user -> *rate.Limiter
 }
 
 type parkKey struct{}

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/deployer-hpc/deployer/api"
+
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/bulk"
 	"github.com/deployer-hpc/deployer/internal/fair"
@@ -61,7 +63,13 @@ func (s *Server) listenOn(network *site.Network, agents netip.AddrPort) error {
 }
 
 func (s *Server) listenToUsers(authority *pki.Authority) error {
-	handler := s.apiHandler()
+	operations, handler := s.apiHandler(), http.NewServeMux()
+	page := s.webHandler(operations)
+	handler.Handle("/", operations)
+	handler.Handle(api.WebPath, page)
+	if err := s.listenToBrowsers(page); err != nil {
+		return err
+	}
 	if address := s.site().Remote.Listen; address != "" {
 		listener, err := tls.Listen("tcp", address, authority.ServerConfig())
 		if err != nil {

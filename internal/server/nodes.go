@@ -41,13 +41,26 @@ func (s *Server) listNodes(c *call, in *struct {
 	if err != nil {
 		return nil, err
 	}
-	holders := s.reservations.Holders()
-	statuses := s.manager.Status(nodes)
-	views, properties := make([]api.Node, len(nodes)), make([]where.Properties, len(nodes))
+	views, statuses, err := s.nodeViews(c, nodes)
+	if err != nil {
+		return nil, err
+	}
+	properties := make([]where.Properties, len(nodes))
+	for i, n := range nodes {
+		properties[i], views[i].Properties = where.Of(n, statuses[i].Hardware), map[string]string{}
+		for name, value := range properties[i] {
+			views[i].Properties[name] = deploy.Printable(where.Text(value))
+		}
+	}
+	return where.Filter(in.Where, views, properties)
+}
+
+// nodeViews is what the caller may know of some nodes, less their properties.
+func (s *Server) nodeViews(c *call, nodes []*site.Node) (_ []api.Node, _ []deploy.NodeStatus, err error) {
+	holders, statuses, views := s.reservations.Holders(), s.manager.Status(nodes), make([]api.Node, len(nodes))
 	environments := map[int64]string{0: ""}
 	for i, status := range statuses {
-		properties[i] = where.Of(nodes[i], status.Hardware)
-		view := nodeView(nodes[i], status, properties[i])
+		view := nodeView(nodes[i], status)
 		r, reserved := holders[status.Name]
 		if reserved {
 			view.Holder, view.Reservation, view.Until = r.Owner, r.ID, r.End
@@ -62,20 +75,17 @@ func (s *Server) listNodes(c *call, in *struct {
 		}
 		if _, known := environments[view.Deployment]; !known {
 			if environments[view.Deployment], err = s.environmentOf(view.Deployment); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 		}
 		view.Environment = environments[view.Deployment]
 		views[i] = view
 	}
-	return where.Filter(in.Where, views, properties)
+	return views, statuses, nil
 }
 
-func nodeView(n *site.Node, status deploy.NodeStatus, properties where.Properties) api.Node {
-	view := api.Node{Name: n.Name, Address: n.IP.String(), State: string(status.State), Properties: map[string]string{}, CleanSeconds: status.CleanTime.Seconds()}
-	for name, value := range properties {
-		view.Properties[name] = deploy.Printable(where.Text(value))
-	}
+func nodeView(n *site.Node, status deploy.NodeStatus) api.Node {
+	view := api.Node{Name: n.Name, Address: n.IP.String(), State: string(status.State), CleanSeconds: status.CleanTime.Seconds()}
 	if !status.Cleaning && (status.Holder == state.Admins || status.ByAdmins) {
 		view.Holder = api.AdminsHolder
 	}
@@ -92,6 +102,31 @@ func (s *Server) environmentOf(deployment int64) (string, error) {
 	}
 	v, err := s.db.Version(d.Version)
 	return catalog.Ref(v), err
+}
+
+func (s *Server) nodeHistory(c *call, in *ByNode) ([]api.Visit, error) {
+	n, err := s.node(in.Node)
+	if err != nil {
+		return nil, err
+	}
+	all, err := s.db.History(n.Name, 50)
+	visits, mayWatch := []api.Visit{}, s.watchable(c)
+	for _, v := range all {
+		if mayWatch(v.Deployment) {
+			visits = append(visits, api.Visit{Deployment: v.Deployment, Step: string(v.Step), Time: v.Since, Attempt: v.Attempt, Seconds: v.Total().Seconds(), Error: v.Error})
+		}
+	}
+	return visits, err
+}
+
+func (s *Server) nodeWatts(c *call, in *ByNode) (float64, error) {
+	n, _, err := s.heldNode(c, in.Node)
+	if err != nil {
+		return 0, err
+	}
+	c.park()
+	watts, err := s.manager.Watts(c, n)
+	return watts, fault.Conflict.Wrap(err)
 }
 
 // onEach works on many nodes at once, and returns what came of each, in order.

@@ -49,6 +49,7 @@ type Server struct {
 
 	current      atomic.Pointer[site.Site]
 	metrics      metrics
+	passes       passes
 	rations      rations
 	log          *slog.Logger
 	db           *state.DB
@@ -64,7 +65,8 @@ type Server struct {
 // Open loads the state and binds every port, so that all that can be wrong is known before any node is touched.
 func Open(o Options) (_ *Server, err error) {
 	s := &Server{log: o.Log, catalog: &catalog.Catalog{}}
-	s.rations.open.Each, s.rations.working.Each = maxConnections, maxWorking
+	s.rations.open.Each, s.rations.working.Each, s.rations.streams.Each = maxConnections, maxWorking, maxStreams
+	s.passes.byHash = map[string]pass{}
 	s.setSite(o.Site)
 	s.metrics = s.newMetrics()
 	defer func() {
@@ -155,7 +157,8 @@ func (s *Server) close() error {
 func (s *Server) statePath(name string) string { return filepath.Join(s.site().StateDir, name) }
 
 func (s *Server) lockState() error {
-	if err := os.MkdirAll(s.site().StateDir, 0o700); err != nil {
+	// The inner one too, or root's `deployer doctor` might make it its own.
+	if err := os.MkdirAll(s.statePath("bmc-keys"), 0o700); err != nil {
 		return err
 	}
 	dir, err := os.Open(s.site().StateDir)

@@ -43,6 +43,7 @@ type fileBody struct {
 	Timeouts     *timeoutsBlock            `hcl:"timeouts,block"`
 	Reservations *reservationsBlock        `hcl:"reservations,block"`
 	Cleaning     *cleaningBlock            `hcl:"cleaning,block"`
+	Web          *webBlock                 `hcl:"web,block"`
 	Remote       *remoteBlock              `hcl:"remote,block"`
 	Schedulers   []schedulerBlock          `hcl:"scheduler,block"`
 	Networks     []networkBlock            `hcl:"network,block"`
@@ -83,6 +84,7 @@ func Parse(path string, src []byte) (*Site, error) {
 		Reservations: body.Reservations.decode(d),
 		Cleaning:     body.Cleaning.decode(d),
 		Remote:       body.Remote.decode(d),
+		Web:          body.Web.decode(d),
 		NTP:          d.Optional(body.NTP).Texts(checkHostName),
 		Mounts:       environments.DecodeMounts(d, body.Mounts),
 		Secrets:      decodeSecrets(d, body.Secrets),

@@ -17,8 +17,8 @@ func (s *Site) CheckReload(next *Site) error {
 	}
 	what := ""
 	switch {
-	case s.StateDir != next.StateDir || s.Socket != next.Socket || s.KitDir != next.KitDir || s.Remote != next.Remote:
-		what = "state_dir, socket, kit_dir or remote"
+	case s.StateDir != next.StateDir || s.Socket != next.Socket || s.KitDir != next.KitDir || s.Remote != next.Remote || s.Web != next.Web:
+		what = "state_dir, socket, kit_dir, remote or web"
 	case !slices.EqualFunc(s.Networks, next.Networks, func(a, b *Network) bool { return serving(a) == serving(b) }):
 		what = "what DHCP serves, or where"
 	case !maps.EqualFunc(s.Schedulers, next.Schedulers, (*Scheduler).Is):

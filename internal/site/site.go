@@ -32,6 +32,7 @@ type Site struct {
 	Reservations Reservations
 	Cleaning     Cleaning
 	Remote       Remote
+	Web          Web
 	Schedulers   map[string]*Scheduler // by kind
 	Networks     []*Network            // on which nodes boot, in the order written
 	DataNetworks []*Network            // the others

@@ -90,11 +90,11 @@ func (t *Target) columns() []any {
 
 // Event is a line of a deployment's log. Node and Step are empty where they do not apply.
 type Event struct {
-	ID      int64
-	Node    string
-	Time    time.Time
-	Step    Step
-	Message string
+	ID, Deployment int64
+	Node           string
+	Time           time.Time
+	Step           Step
+	Message        string
 }
 
 const deploymentColumns = "owner, holder, version, vars, settings, keys, cluster_key, min_nodes, cold, skip, started, finished, settings_only, account"
@@ -220,8 +220,37 @@ func (db *DB) Log(deployment int64, node, message string) error {
 
 // Events returns up to limit lines of a deployment's log that follow the one with ID after.
 func (db *DB) Events(deployment, after int64, limit int) ([]Event, error) {
-	return query(db.sql, func(e *Event) []any { return []any{&e.ID, &e.Node, timeColumn{&e.Time}, &e.Step, &e.Message} },
-		"SELECT id, node, at, step, message FROM events WHERE deployment = ? AND id > ? ORDER BY id LIMIT ?", deployment, after, limit)
+	return db.events("deployment = ? AND id > ? ORDER BY id LIMIT ?", deployment, after, limit)
+}
+
+// AllEvents is Events for every deployment.
+func (db *DB) AllEvents(after int64, limit int) ([]Event, error) {
+	return db.events("id > ? ORDER BY id LIMIT ?", after, limit)
+}
+
+// LastEvent returns the ID of the newest line of any log, or 0.
+func (db *DB) LastEvent() (id int64, err error) {
+	err = db.sql.QueryRow("SELECT coalesce(max(id), 0) FROM events").Scan(&id)
+	return id, err
+}
+
+func (db *DB) events(where string, args ...any) ([]Event, error) {
+	return query(db.sql, func(e *Event) []any {
+		return []any{&e.ID, &e.Deployment, &e.Node, timeColumn{&e.Time}, &e.Step, &e.Message}
+	},
+		"SELECT id, deployment, node, at, step, message FROM events WHERE "+where, args...)
+}
+
+// Visit is a Target with its deployment.
+type Visit struct {
+	Target
+	Deployment int64
+}
+
+// History returns a node's latest deployments, newest first.
+func (db *DB) History(node string, limit int) ([]Visit, error) {
+	return query(db.sql, func(v *Visit) []any { return append(v.columns(), &v.Deployment) },
+		"SELECT "+targetColumns+", deployment FROM targets WHERE node = ? ORDER BY deployment DESC LIMIT ?", node, limit)
 }
 
 func putTarget(tx *writer, deployment int64, t Target) error {

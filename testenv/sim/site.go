@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -77,6 +78,9 @@ func Start(c Config) (_ *Site, err error) {
 		return nil, err
 	}
 	for _, n := range s.site.Nodes {
+		if !strings.HasPrefix(n.Name, "node-") { // it is from SiteLines, and is dead
+			continue
+		}
 		node := &Node{site: s, name: n.Name, addr: n.IP}
 		s.Nodes = append(s.Nodes, node)
 		if err := s.connect(node); err != nil {

@@ -40,8 +40,8 @@ func Start(t *testing.T, nodes int, siteLines string) *Site {
 	s.Check(err)
 	_, err = s.Client.Register(t.Context(), api.Definition{Name: Environment, Image: image.Digest, Shipped: true})
 	s.Check(err)
-	for _, n := range s.Statuses() {
-		surveys, err := s.Client.Survey(t.Context(), n.Name)
+	for _, n := range s.Nodes {
+		surveys, err := s.Client.Survey(t.Context(), n.Name())
 		s.Check(err)
 		_, err = s.Client.Adopt(t.Context(), surveys)
 		s.Check(err)
