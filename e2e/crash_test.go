@@ -15,9 +15,9 @@ func TestCrashes(t *testing.T) {
 	admin := startSite(t, qemu.Config{Nodes: qemu.DefaultNodes(1)})
 	admin.offer("node-1")
 	admin.deployer(0, "power", "off", "-n", "node-1")
-	alice := admin.as("alice")
-	alice.deployer(0, "reserve", "-n", "node-1", "--for", "1h")
-	alice.deployer(0, "deploy", "-e", "debian-min", "--no-wait")
+	holder := admin.as("nobody")
+	holder.deployer(0, "reserve", "-n", "node-1", "--for", "1h")
+	holder.deployer(0, "deploy", "-e", "debian-min", "--no-wait")
 	crashAt := func(step string, command ...string) {
 		t.Helper()
 		for start := time.Now(); !strings.Contains(capture(admin.command(tool("deployer"), command...)).stdout, step); time.Sleep(50 * time.Millisecond) {
@@ -32,10 +32,10 @@ func TestCrashes(t *testing.T) {
 	for _, step := range []string{"firmware", "netboot", "write", "kexec"} {
 		crashAt(" "+step+" ", "status", "1")
 	}
-	alice.deployer(0, "wait")
-	alice.ssh("node-1", leaveMarkers)
+	holder.deployer(0, "wait")
+	holder.ssh("node-1", leaveMarkers)
 
-	alice.deployer(0, "release")
+	holder.deployer(0, "release")
 	crashAt("", "nodes")
 	crashAt("netboot", "nodes", "--json")
 	admin.eventually("node-1 is clean", 5*time.Minute, func() bool { return strings.Contains(admin.deployer(0, "nodes").stdout, "standby") })

@@ -83,6 +83,14 @@ func TestDeploy(t *testing.T) {
 	s.write("ssh_config", s.deployer(0, "ssh-config").stdout)
 	s.contains(s.expect(0, s.command("ssh", "-F", "ssh_config", "node-2", "whoami")).stdout, "root")
 
+	password, err := os.ReadFile(filepath.Join(filepath.Dir(s.Socket()), "nodes/node-1/bmc-password"))
+	s.check(err)
+	s.expect(0, s.command("sh", "-c", `{ cat /proc/[0-9]*/cmdline "$1" "$2"; for c in nodes status logs audit; do "$0" $c --json; done; "$0" ssh node-1 'cat /proc/cmdline; grep -rI "" /etc/deployer'; } >seen 2>&1; test -s seen`,
+		tool("deployer"), s.ServerLog(), s.Console("node-1")))
+	if seen, _ := os.ReadFile(filepath.Join(s.work, "seen")); bytes.Contains(seen, bytes.TrimSpace(password)) {
+		t.Error("the BMC's password has got out")
+	}
+
 	// On one node a kernel is installed, which the disk must then prefer.
 	s.ssh("node-1", "cd /boot; cp vmlinuz-* vmlinuz-0-mine; cp initrd.img-* initrd.img-0-mine; sync")
 	s.check(s.StopServer())

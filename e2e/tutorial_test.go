@@ -23,8 +23,8 @@ func TestTutorial(t *testing.T) {
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
 		script.Write(block[1])
 	}
-	user := admin.as("alice")
+	user := admin.as("daemon")
 	admin.expect(0, exec.Command("cp", "-r", "../examples", user.work))
 	out := user.expect(0, user.command("bash", "-exc", "PATH="+tool("")+":$PATH HOME=$PWD\n"+script.String()))
-	user.contains(out.stdout, "rank 1 of 2 on node-2", "node-2: 9000\n", "node-2: hello\n", "mtu: ", "/root/hello: added", "alice/hello@1")
+	user.contains(out.stdout, "rank 1 of 2 on node-2", "node-2: 9000\n", "node-2: hello\n", "mtu: ", "/root/hello: added", "daemon/hello@1")
 }
