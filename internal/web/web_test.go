@@ -68,7 +68,7 @@ func TestFollowingADeployment(t *testing.T) {
 	b.visit("nodes", "2 deployed", "1 failed")
 	b.shoot("nodes")
 	b.run(chromedp.KeyEvent(strings.Repeat(kb.Tab, 5) + kb.ArrowRight + kb.ArrowRight + kb.Enter))
-	b.sees("1 of its last 1 deployments failed", "180.5 W", "cores", html)
+	b.sees("1 of 1 failed", "180.5 W", "cores", html)
 	stayedText("node")
 	const dark = `getComputedStyle(document.body).backgroundColor === 'rgb(20, 23, 28)'`
 	b.until("!(" + dark + ")")
@@ -108,7 +108,7 @@ nodes "far-[1-9999]" {
 	b.shoot("nodes-10000")
 	b.run(chromedp.SendKeys("input", "far-910"))
 	b.until(`document.querySelectorAll('.grid a:not([hidden])').length === 11`)
-	b.visit("deployments/1", "The 100 of 8,001", "like it: firmware: no DHCP request")
+	b.visit("deployments/1", "The 50 of 8,001", "like it: firmware: no DHCP request")
 	b.shoot("deployment-10000")
 	b.visit("deployments", "Deployments\n", " power")
 	b.shoot("deployments-10000")

@@ -1,8 +1,8 @@
 import { commands, count, duration, facts, faint, fill, h, link, short, span, state, table, tick, track, when } from './dom.js';
 import { consoleTail } from './node.js';
-import { get, repeat } from './server.js';
+import { get, repeat, site } from './server.js';
 
-const maxRows = 100, maxCauses = 5;
+const maxRows = 50, maxCauses = 5;
 const isOver = t => ['ready', 'failed', 'cancelled'].includes(t.step);
 const seconds = (from, to) => (new Date(to ?? Date.now()) - new Date(from)) / 1000;
 
@@ -29,16 +29,16 @@ function timeline(t, d, length) {
 }
 
 async function causes(d) {
-  const alike = [...Map.groupBy(d.nodes.filter(t => t.error), t => t.error.replace(/[\da-f]*\d[\da-f]*/g, '')).values()].sort((a, b) => b.length - a.length);
+  const alike = [...Map.groupBy(d.nodes.filter(t => t.error), t => t.error.replace(/[\da-f:]*\d[\da-f:]*/g, '')).values()].sort((a, b) => b.length - a.length);
   return alike.length > 0 && [h('h2', null, 'Failures'), await Promise.all(alike.slice(0, maxCauses).map(async ([t, ...others]) => h('div', { class: 'cause' },
     h('p', null, link('nodes', t.node), others.length > 0 && ` and ${count(others.length)} like it`, ': ', h('span', { class: 'error' }, t.error)),
-    await consoleTail(t.node, 8)))), alike.length > maxCauses && faint(`There are ${count(alike.length - maxCauses)} more causes.`)];
+    site.nodes.get(t.node)?.reason === t.error && await consoleTail(t.node, 8)))), alike.length > maxCauses && faint(`There are ${count(alike.length - maxCauses)} more causes.`)];
 }
 
 export async function deployment(page, signal, id) {
   const top = h('div'), chart = h('div'), bottom = h('div');
   const filter = h('input', { type: 'search', placeholder: 'Node or step', 'aria-label': 'Filter', oninput: drawChart });
-  let d;
+  let d, afterwards = 0;
 
   function drawChart() {
     const length = Math.max(seconds(d.started, d.finished), 0.001), text = filter.value.trim().toLowerCase();
@@ -66,7 +66,7 @@ export async function deployment(page, signal, id) {
     drawChart();
     fill(bottom, commands(['logs', d.id], running && ['wait', d.id], running && ['cancel', d.id],
       !running && d.nodes.some(t => t.step !== 'ready') && ['deploy', '--retry', d.id], !running && ['record', d.id]));
-    return running;
+    return running || afterwards++ < 3; // the nodes' states come a little later
   });
   fill(page, top, h('h2', null, 'Timeline'), filter, chart, bottom);
 }

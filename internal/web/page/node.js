@@ -20,7 +20,7 @@ function meter(name, signal) {
     }
     samples.splice(0, samples.length - 60);
     const most = Math.max(...samples, 1);
-    fill(box, h('p', null, h('strong', null, `${samples.at(-1)} W`), h('span', { class: 'faint' }, `  read every 5 s; at most ${Math.max(...samples)} W`)),
+    fill(box, h('p', null, h('strong', null, `${samples.at(-1)} W`), h('span', { class: 'faint' }, ` · read every 5 s; the peak was ${Math.max(...samples)} W`)),
       h('div', { class: 'bars' }, samples.map(watts => h('div', { title: `${watts} W`, style: { height: percent(watts / most) } }))));
   });
   return box;
@@ -37,9 +37,9 @@ export async function node(page, signal, name) {
       ['Environment', link('environments', n.environment)], ['Deployment', link('deployments', n.deployment)],
       ['Cleaning takes', n.clean_seconds && duration(n.clean_seconds)],
     ]), h('h2', null, 'Hardware'), properties.length ? facts(properties) : faint('Its agent has not reported yet.'));
-    fill(rest, h('h2', null, visits.length ? `History: ${failures} of its last ${visits.length} deployments failed` : 'History'),
+    fill(rest, h('h2', null, visits.length ? `History: ${failures} of ${visits.length} failed` : 'History'),
       table(['Deployment', 'Outcome', 'When', 'Took', 'Tries', 'Cause'],
-        visits.map(v => [link('deployments', v.deployment), state(v.step), when(v.time), duration(v.seconds), v.attempt, v.error]), 'No deployment that you may see.'),
+        visits.map(v => [link('deployments', v.deployment), state(v.step), h('span', { class: 'whole' }, when(v.time)), h('span', { class: 'whole' }, duration(v.seconds)), v.attempt, v.error]), 'No deployment that you may see.'),
       tail && [h('h2', null, 'Console'), tail],
       commands(['ssh', n.name], ['console', n.name], ['power', 'draw', '-n', n.name, '--every', '5s'], ['reboot', '-n', n.name],
         ['quarantined', 'drained'].includes(n.state) && ['nodes', 'resume', '-n', n.name]));
