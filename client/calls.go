@@ -1,10 +1,14 @@
 package client
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -175,4 +179,35 @@ func (c *Client) Cancel(ctx context.Context, id int64) (api.Deployment, error) {
 // Stats sums up the latest deployments.
 func (c *Client) Stats(ctx context.Context, limit int) (api.Stats, error) {
 	return get[api.Stats](ctx, c, "/stats", url.Values{"limit": {strconv.Itoa(limit)}})
+}
+
+// History returns a node's latest deployments that the caller may see, newest first.
+func (c *Client) History(ctx context.Context, node string) ([]api.Visit, error) {
+	return get[[]api.Visit](ctx, c, "/nodes/"+url.PathEscape(node)+"/history", nil)
+}
+
+// Watts returns what a node draws now.
+func (c *Client) Watts(ctx context.Context, node string) (float64, error) {
+	return get[float64](ctx, c, "/nodes/"+url.PathEscape(node)+"/watts", nil)
+}
+
+// Changes follows the site until ctx ends or the server goes away, which is the last thing that it yields.
+func (c *Client) Changes(ctx context.Context) iter.Seq2[api.Change, error] {
+	return func(yield func(api.Change, error) bool) {
+		resp, err := c.send(ctx, http.MethodGet, "/events", http.Header{}, nil)
+		if err == nil {
+			defer resp.Body.Close()
+			for lines := bufio.NewReader(resp.Body); err == nil; {
+				var line []byte
+				var change api.Change
+				line, err = lines.ReadBytes('\n')
+				if data, ok := bytes.CutPrefix(line, []byte("data: ")); ok && err == nil {
+					if err = json.Unmarshal(data, &change); err == nil && !yield(change, nil) {
+						return
+					}
+				}
+			}
+		}
+		yield(api.Change{}, err)
+	}
 }

@@ -103,3 +103,8 @@ func (c *Client) Snapshot(ctx context.Context, r api.SnapshotRequest) (api.Snaps
 func (c *Client) Verify(ctx context.Context, set string) ([]api.Verified, error) {
 	return post[[]api.Verified](ctx, c, "/verifications", api.NodeSet{Nodes: set})
 }
+
+// Diff compares two versions' settings and files.
+func (c *Client) Diff(ctx context.Context, old, now string) (api.Diff, error) {
+	return get[api.Diff](ctx, c, "/environment/diff", url.Values{"old": {old}, "new": {now}})
+}

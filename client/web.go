@@ -1,12 +1,8 @@
 package client
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
 	"io"
-	"iter"
 	"log"
 	"net/http"
 	"net/http/httputil"
@@ -29,40 +25,4 @@ func (c *Client) WebRelay() http.Handler {
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(server) }, Transport: c.http.Transport, ErrorLog: log.New(io.Discard, "", 0),
 	})
 	return mux
-}
-
-// Changes follows the site until ctx ends or the server goes away, which is the last thing that it yields.
-func (c *Client) Changes(ctx context.Context) iter.Seq2[api.Change, error] {
-	return func(yield func(api.Change, error) bool) {
-		resp, err := c.send(ctx, http.MethodGet, "/events", http.Header{}, nil)
-		if err == nil {
-			defer resp.Body.Close()
-			for lines := bufio.NewReader(resp.Body); err == nil; {
-				var line []byte
-				var change api.Change
-				line, err = lines.ReadBytes('\n')
-				if data, ok := bytes.CutPrefix(line, []byte("data: ")); ok && err == nil {
-					if err = json.Unmarshal(data, &change); err == nil && !yield(change, nil) {
-						return
-					}
-				}
-			}
-		}
-		yield(api.Change{}, err)
-	}
-}
-
-// History returns a node's latest deployments that the caller may see, newest first.
-func (c *Client) History(ctx context.Context, node string) ([]api.Visit, error) {
-	return get[[]api.Visit](ctx, c, "/nodes/"+url.PathEscape(node)+"/history", nil)
-}
-
-// Watts returns what a node draws now.
-func (c *Client) Watts(ctx context.Context, node string) (float64, error) {
-	return get[float64](ctx, c, "/nodes/"+url.PathEscape(node)+"/watts", nil)
-}
-
-// Diff compares two versions' settings and files.
-func (c *Client) Diff(ctx context.Context, old, now string) (api.Diff, error) {
-	return get[api.Diff](ctx, c, "/environment/diff", url.Values{"old": {old}, "new": {now}})
 }

@@ -14,6 +14,15 @@ func (s *Store) Hold(work func() error) error {
 	return work()
 }
 
+// Held tells whether a collection would have to wait.
+func (s *Store) Held() bool {
+	free := s.collecting.TryLock()
+	if free {
+		s.collecting.Unlock()
+	}
+	return !free
+}
+
 // Scratch makes a directory on the store's disk, which the next OpenStore removes if the caller has not.
 func (s *Store) Scratch() (string, error) { return os.MkdirTemp(s.path("incoming"), "") }
 

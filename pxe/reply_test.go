@@ -163,6 +163,22 @@ func TestScriptKeepsWordsAsText(t *testing.T) {
 	}
 }
 
+func TestAFailedBootIsRepeatedAndThenLeftToTheDisk(t *testing.T) {
+	pauses := map[string]bool{}
+	for i := range byte(16) {
+		script, err := network.script(net.HardwareAddr{2, 0, 0, 0, 0, i}, Spec{})
+		must(t, err)
+		// With "exit 0", UEFI stays in its menu.
+		_, pause, ok := strings.Cut(script, "&& exit 1 ||\nsleep ")
+		if pauses[pause] = true; !ok || !strings.HasSuffix(pause, "\ngoto retry\n") {
+			t.Fatalf("got:\n%s", script)
+		}
+	}
+	if len(pauses) < 2 || !strings.HasSuffix(network.grubRedirect(), "exit 1\n") {
+		t.Error("all machines come back together, or GRUB does not give up")
+	}
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

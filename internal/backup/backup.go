@@ -13,6 +13,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/deployer-hpc/deployer/internal/site"
+
 	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/internal/state"
@@ -22,6 +24,7 @@ import (
 const (
 	Database = "state.db"
 	Store    = "store"
+	pins     = site.PinsDir
 	seal     = "sha256" // comes last, and covers the names and contents of the others
 )
 
@@ -68,14 +71,18 @@ func Write(w io.Writer, dir string, db *state.DB, store *images.Store) error {
 	}); err != nil {
 		return err
 	}
-	keys, _ := fs.Glob(os.DirFS(dir), "*_key")
-	pins, _ := fs.Glob(os.DirFS(dir), "bmc-keys/*")
-	for _, name := range append(keys, pins...) {
+	for _, name := range keyFiles(dir) {
 		if err := addFile(dir, name); err != nil {
 			return err
 		}
 	}
 	return cmp.Or(add(seal, fmt.Appendf(nil, "%x\n", sum.Sum(nil))), archive.Close())
+}
+
+func keyFiles(dir string) []string {
+	own, _ := fs.Glob(os.DirFS(dir), "*_key")
+	pinned, _ := fs.Glob(os.DirFS(dir), pins+"/*")
+	return append(own, pinned...)
 }
 
 // copyDatabase returns the images that the copy needs.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -109,11 +108,13 @@ func Whole(r io.Reader, dir string) error {
 		return err
 	}
 	unix.Sync()
-	_ = os.Remove(filepath.Join(dir, "bmc-keys")) // if it is empty
 	defer unix.Sync()
-	// The database comes last: without it the rest is of no use, and does no harm.
-	for _, name := range []string{Store, "tls_key", "ssh_key", "bmc-keys", Database} {
-		if err := os.Rename(filepath.Join(scratch, name), filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// Recordings go by reservations' IDs, which will be given out again.
+	if err := errors.Join(os.RemoveAll(filepath.Join(dir, "consoles")), os.MkdirAll(filepath.Join(dir, pins), 0o700)); err != nil {
+		return err
+	}
+	for _, name := range append(keyFiles(scratch), Store, Database) {
+		if err := os.Rename(filepath.Join(scratch, name), filepath.Join(dir, name)); err != nil {
 			return err
 		}
 	}

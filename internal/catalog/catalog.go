@@ -10,13 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/deployer-hpc/deployer/api/fault"
 	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/images"
+	"github.com/deployer-hpc/deployer/internal/fair"
 	"github.com/deployer-hpc/deployer/internal/identity"
 	"github.com/deployer-hpc/deployer/internal/state"
 )
@@ -27,7 +27,8 @@ type Catalog struct {
 	Store *images.Store
 	Quota atomic.Int64 // for each user; 0 for none
 
-	turns sync.Map // user name -> chan struct{}
+	// Turns has a user's heavy work done one piece at a time, since it could take all the memory.
+	Turns fair.Slots[string]
 }
 
 // Image returns the newest image with want's recipe or digest that user may

@@ -18,18 +18,6 @@ import (
 	"github.com/deployer-hpc/deployer/internal/state"
 )
 
-// Turn waits until user has no other heavy work under way, and returns the function that ends this one.
-// They could otherwise take all the memory.
-func (c *Catalog) Turn(ctx context.Context, user identity.User) (done func(), _ error) {
-	slot, _ := c.turns.LoadOrStore(user.Name, make(chan struct{}, 1))
-	select {
-	case slot.(chan struct{}) <- struct{}{}:
-		return func() { <-slot.(chan struct{}) }, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-}
-
 // QuotaOf returns how much user may store.
 func (c *Catalog) QuotaOf(user identity.User) int64 {
 	if user.Admin || c.Quota.Load() == 0 {
@@ -38,7 +26,7 @@ func (c *Catalog) QuotaOf(user identity.User) int64 {
 	return c.Quota.Load()
 }
 
-// Upload stores a canonical tar as user's build of a recipe. The caller has user's Turn.
+// Upload stores a canonical tar as user's build of a recipe. The caller has user's turn.
 func (c *Catalog) Upload(ctx context.Context, user identity.User, recipe string, tar io.Reader) (*images.Manifest, error) {
 	quota := c.QuotaOf(user)
 	m, err := c.Store.ImportIf(ctx, tar, quota, func(m *images.Manifest, commit func() error) error {

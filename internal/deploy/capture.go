@@ -124,7 +124,7 @@ func (m *Manager) Snapshot(ctx context.Context, n *site.Node, wish state.Snapsho
 
 func (m *Manager) snapshot(ctx context.Context, n *site.Node, wish state.Snapshot) (taken Taken, _ error) {
 	user := identity.User{Name: wish.Owner, Admin: wish.Admin}
-	done, err := m.Catalog.Turn(ctx, user)
+	done, err := m.Catalog.Turns.Take(ctx, user.Name)
 	if err != nil {
 		return taken, err
 	}

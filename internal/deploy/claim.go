@@ -47,13 +47,13 @@ func (m *Manager) checkFree(forCleaning bool, nodes ...*site.Node) error {
 	return nil
 }
 
-// preempt gives a node to op, once it has stopped what the node was doing.
-func (m *Manager) preempt(n *site.Node, op *operation, why error) error {
+// preempt takes a node for its cleaning, once it has stopped what the node was doing.
+func (m *Manager) preempt(n *site.Node, why error) error {
 	for {
 		m.mu.Lock()
 		current := m.busy[n.Name]
 		if current == nil {
-			m.busy[n.Name] = op
+			m.busy[n.Name] = &operation{state: Cleaning, what: "its cleaning"}
 			m.mu.Unlock()
 			return nil
 		}

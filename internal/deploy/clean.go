@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deployer-hpc/deployer/internal/agentapi"
@@ -103,19 +104,19 @@ func (c *cleaning) run() {
 		action.What, action.Detail = "quarantined", Printable("cleaning failed: "+err.Error())
 		m.Log.Error("node quarantined", "node", name, "error", err)
 	}
-	// The node stays taken until that is stored, which a full disk may put off.
-	for m.DB.UpdateNode(name, func(r *state.Node) {
-		if err != nil {
-			r.Quarantine = action.Detail
-			return
-		}
-		r.Cleaning, r.Problem = false, ""
-		if method != "" {
-			r.CleanTime = took
-		}
-	}) != nil && sleep(m.ctx, 5*time.Second) == nil {
-		m.Log.Error("cannot record a cleaning; trying again", "node", name)
-	}
+	m.persist("a cleaning", func() error {
+		return m.DB.UpdateNode(name, func(r *state.Node) {
+			if err != nil {
+				// Everyone sees this, and the console may have shown the holder's system.
+				r.Quarantine, _, _ = strings.Cut(action.Detail, consoleMark)
+				return
+			}
+			r.Cleaning, r.Problem = false, ""
+			if method != "" {
+				r.CleanTime = took
+			}
+		})
+	})
 	if method != "" || err != nil {
 		if err := m.DB.Audit(action); err != nil {
 			m.Log.Error("cannot write the audit log", "error", err)
@@ -124,14 +125,14 @@ func (c *cleaning) run() {
 	m.mu.Lock()
 	delete(m.cleaning, name)
 	m.mu.Unlock()
-	m.startCleaning(c.node) // if one was asked for meanwhile
+	m.startCleaning(c.node) // if one was asked for since that record
 	m.Settled.Broadcast()
 }
 
 // eraseIfUsed returns the method of the erase, or nothing if the node needed none.
 func (c *cleaning) eraseIfUsed() (method string, err error) {
 	m, n := c.m, c.node
-	if err := m.preempt(n, &operation{state: Cleaning, what: "its cleaning"}, errors.New("the node is being cleaned")); err != nil {
+	if err := m.preempt(n, errors.New("the node is being cleaned")); err != nil {
 		return "", err
 	}
 	defer m.release(n)

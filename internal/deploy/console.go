@@ -56,6 +56,8 @@ func ConsoleLines(recording []byte) []string {
 	return lines
 }
 
+const consoleMark = "; its console ends with: "
+
 // maxWatched is how many consoles of one holder's booting nodes are read at a time. Each must be asked five times a second.
 const maxWatched = 128
 
@@ -83,5 +85,5 @@ func (m *Manager) watchingConsole(ctx context.Context, n *site.Node, wait func(c
 	if tail.fatal {
 		err = errGaveUp
 	}
-	return fmt.Errorf("%w; its console ends with: %s", err, strings.Join(tail.lines, " | "))
+	return fmt.Errorf("%w%s%s", err, consoleMark, strings.Join(tail.lines, " | "))
 }

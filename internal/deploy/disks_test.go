@@ -9,7 +9,7 @@ import (
 )
 
 func TestPlanDisks(t *testing.T) {
-	ssd := agentapi.Disk{Name: "sdb", Serial: "S1", Model: "Fast SSD"}
+	ssd := agentapi.Disk{Name: "sdb", Serial: "S1", WWN: "naa.5000", Model: "Fast SSD"}
 	hdd := agentapi.Disk{Name: "sda", Serial: "H1", Model: "Slow HDD"}
 	usb := agentapi.Disk{Name: "sdc", Serial: "U1", External: true}
 	type (
@@ -22,6 +22,7 @@ func TestPlanDisks(t *testing.T) {
 		want  string // the system disk, or a part of the error
 	}{
 		{disks{usb, ssd}, nil, "sdb"},
+		{disks{hdd, ssd}, rules{{Use: "system", WWN: "naa.5*"}, {Use: "keep", Serial: "H1"}}, "sdb"},
 		{disks{usb}, nil, "never implied"},
 		{disks{usb}, rules{{Use: "system", Serial: "u1"}}, "sdc"},
 		{nil, nil, "no disk was found"},

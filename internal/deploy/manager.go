@@ -79,6 +79,7 @@ type Manager struct {
 	lines              sync.Map // node -> *serialLine
 	powerOns, starts   *fair.Pacer[state.Holder]
 	bmcCalls, consoles fair.Slots[state.Holder]
+	signed             sync.Map     // digest -> func() error, for a while
 	awaited            atomic.Int64 // systems that are booting
 
 	mu       sync.Mutex
@@ -172,4 +173,28 @@ func Names(nodes []*site.Node) []string {
 func (m *Manager) endBoot(n *site.Node) error {
 	m.Hub.End(n.Name)
 	return m.DB.UpdateNode(n.Name, func(r *state.Node) { r.Boot, r.RescueKey = "", "" })
+}
+
+// ChangeSite calls swap, which makes next the site, unless that would lose a node that is busy or held.
+func (m *Manager) ChangeSite(next *site.Site, held func(node string) bool, swap func()) error {
+	m.mu.Lock()
+	var lost []string
+	for _, n := range m.Site().Nodes {
+		now, ok := next.Node(n.Name)
+		same := ok && now.Name == n.Name && now.IP == n.IP && now.MACs[0].String() == n.MACs[0].String() && now.Scheduler.Is(n.Scheduler)
+		if !same && (held(n.Name) || m.busy[n.Name] != nil || m.cleaning[n.Name] != nil) {
+			lost = append(lost, n.Name)
+		}
+	}
+	if len(lost) == 0 {
+		swap()
+	}
+	if m.mu.Unlock(); len(lost) > 0 {
+		return fault.Conflict.Errorf("%.200s: in use, so it cannot be removed or get another address or scheduler; drain it, and wait until nobody has it", nodeset.Fold(lost))
+	}
+	m.powerOns.SetRate(next.PowerOnRate)
+	for _, n := range next.Nodes {
+		m.startCleaning(n)
+	}
+	return nil
 }

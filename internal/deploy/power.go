@@ -18,7 +18,11 @@ const maxBMCCalls, slowBMC = 64, 2 * time.Second
 
 // withBMC runs one exchange with a node's BMC under the site's deadline.
 func (m *Manager) withBMC(ctx context.Context, n *site.Node, what string, use func(BMC, context.Context) error) error {
-	free, err := m.bmcCalls.Take(ctx, m.workingFor(n))
+	return m.withBMCFor(ctx, m.workingFor(n), n, what, use)
+}
+
+func (m *Manager) withBMCFor(ctx context.Context, holder state.Holder, n *site.Node, what string, use func(BMC, context.Context) error) error {
+	free, err := m.bmcCalls.Take(ctx, holder)
 	if err != nil {
 		return err
 	}
@@ -54,8 +58,8 @@ func (m *Manager) bootNow(ctx context.Context, n *site.Node, device ipmi.Device)
 }
 
 // PowerState asks a node's BMC whether it is on.
-func (m *Manager) PowerState(ctx context.Context, n *site.Node) (power ipmi.State, err error) {
-	err = m.withBMC(ctx, n, n.Name+": power status", func(bmc BMC, ctx context.Context) (err error) {
+func (m *Manager) PowerState(ctx context.Context, n *site.Node, asker state.Holder) (power ipmi.State, err error) {
+	err = m.withBMCFor(ctx, asker, n, n.Name+": power status", func(bmc BMC, ctx context.Context) (err error) {
 		power, err = bmc.Power(ctx)
 		return err
 	})
@@ -63,8 +67,8 @@ func (m *Manager) PowerState(ctx context.Context, n *site.Node) (power ipmi.Stat
 }
 
 // Watts asks a node's BMC what it draws.
-func (m *Manager) Watts(ctx context.Context, n *site.Node) (watts float64, err error) {
-	err = m.withBMC(ctx, n, n.Name+": power draw", func(bmc BMC, ctx context.Context) (err error) {
+func (m *Manager) Watts(ctx context.Context, n *site.Node, asker state.Holder) (watts float64, err error) {
+	err = m.withBMCFor(ctx, asker, n, n.Name+": power draw", func(bmc BMC, ctx context.Context) (err error) {
 		watts, err = bmc.Watts(ctx)
 		return err
 	})
@@ -95,4 +99,20 @@ func (m *Manager) Power(n *site.Node, action string, holder state.Holder) error 
 		}
 		return m.endBoot(n)
 	})
+}
+
+// bmcKey is all that a BMC's client is made from, so that a changed site file gives a new one.
+type bmcKey struct {
+	node, firmware string
+	site.BMC
+}
+
+func (m *Manager) bmcOf(n *site.Node) BMC {
+	key := bmcKey{n.Name, n.Firmware, n.BMC}
+	key.Where = ""
+	bmc, ok := m.bmcs.Load(key)
+	if !ok {
+		bmc, _ = m.bmcs.LoadOrStore(key, m.BMC(n))
+	}
+	return bmc.(BMC)
 }

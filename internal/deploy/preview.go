@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -30,15 +32,29 @@ func (m *Manager) checkFeasible(d state.Deployment, image *images.Manifest, node
 	return nil
 }
 
+// Foresee reads what Deploy will need of an image, so that this is not done under any lock.
+func (m *Manager) Foresee(d state.Deployment, nodes []*site.Node) {
+	if image, err := m.imageOf(d); err == nil {
+		_ = m.checkSigned(image, nodes)
+	}
+}
+
 func (m *Manager) checkSigned(image *images.Manifest, nodes []*site.Node) error {
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n *site.Node) bool { return !n.SecureBoot })
 	if len(nodes) == 0 || image == nil {
 		return nil
 	}
-	files, err := m.Store.Open(image.Digest)
-	if err == nil {
-		err = secureboot.Check(files)
+	verdict, known := m.signed.LoadOrStore(image.Digest, sync.OnceValue(func() error {
+		files, err := m.Store.Open(image.Digest)
+		if err != nil {
+			return err
+		}
+		return secureboot.Check(files)
+	}))
+	if !known {
+		time.AfterFunc(time.Minute, func() { m.signed.Delete(image.Digest) })
 	}
+	err := verdict.(func() error)()
 	if err != nil {
 		return fmt.Errorf("%s: under Secure Boot, %s", nodeset.Fold(Names(nodes)), Printable(err.Error()))
 	}

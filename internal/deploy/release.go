@@ -93,7 +93,7 @@ func (c *cleaning) snapshotIfOwed() error {
 // trySnapshot leaves the node off, and the outcome in its record and in the audit log.
 func (c *cleaning) trySnapshot(record state.Node, wish state.Snapshot) error {
 	m, n := c.m, c.node
-	if err := m.preempt(n, &operation{state: Cleaning, what: "its cleaning"}, errors.New("the node is being cleaned")); err != nil {
+	if err := m.preempt(n, errors.New("the node is being cleaned")); err != nil {
 		return err
 	}
 	defer m.release(n)

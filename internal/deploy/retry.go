@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"time"
-	"unicode"
 )
 
 // permanent marks an error that another attempt would only repeat.
@@ -32,6 +30,13 @@ func (m *Manager) retry(ctx context.Context, attempt func(number int) error, aga
 	}
 }
 
+// persist stores an outcome, which a full disk may put off. The node stays taken meanwhile, or the next server would do the work again on another's node.
+func (m *Manager) persist(what string, store func() error) {
+	for err := store(); err != nil && sleep(m.ctx, 5*time.Second) == nil; err = store() {
+		m.Log.Error("cannot record the end of "+what+"; trying again", "error", err)
+	}
+}
+
 func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
@@ -46,14 +51,4 @@ func within(ctx context.Context, limit time.Duration, late string, wait func(con
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf(late, limit))
 	defer cancel()
 	return wait(ctx)
-}
-
-// Printable makes text that came from a node safe for a terminal, and of a readable length.
-func Printable(s string) string {
-	return fmt.Sprintf("%.2000s", strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, s))
 }

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -145,12 +146,20 @@ func (m *Manager) forgetRecordings(n *site.Node, holder state.Holder) {
 	}
 }
 
-// MayUseConsole refuses a holder the console of a system that is not theirs, such as the site's own.
-func (m *Manager) MayUseConsole(n *site.Node, holder state.Holder) error {
-	if record := m.DB.Node(n.Name); holder != state.Admins && record.Holder != state.Nobody && record.Holder != holder {
-		return fault.Conflict.Errorf("%s has no system of yours; run `deployer deploy` first", n.Name)
+// OpenConsole refuses a holder the console of a system that is not theirs, such as the site's own.
+// A clean node becomes theirs, since its firmware's menus can write to the disk. right ends with the holder's.
+func (m *Manager) OpenConsole(right context.Context, n *site.Node, holder state.Holder) (refusal error) {
+	if holder == state.Admins {
+		return nil
 	}
-	return nil
+	err := m.DB.UpdateNode(n.Name, func(r *state.Node) {
+		if right.Err() != nil || r.Holder != state.Nobody && r.Holder != holder {
+			refusal = fault.Conflict.Errorf("%s has no system of yours; run `deployer deploy` first", n.Name)
+		} else {
+			r.Holder = holder
+		}
+	})
+	return cmp.Or(refusal, err)
 }
 
 // Console joins a user's terminal to a node's, until either ends or ctx does.
@@ -191,4 +200,12 @@ func (m *Manager) Console(ctx context.Context, n *site.Node, holder state.Holder
 			}
 		}
 	}
+}
+
+func (m *Manager) lineOf(n *site.Node) *serialLine {
+	l, ok := m.lines.Load(n.Name)
+	if !ok {
+		l, _ = m.lines.LoadOrStore(n.Name, &serialLine{watchers: map[*watcher]bool{}, path: func(h state.Holder) string { return m.recordingPath(n, h) }})
+	}
+	return l.(*serialLine)
 }

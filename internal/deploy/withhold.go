@@ -22,7 +22,7 @@ func (m *Manager) Seize(nodes []*site.Node, reason string) error {
 			continue
 		}
 		wg.Go(func() {
-			if errs[i] = m.preempt(n, &operation{state: Cleaning, what: "its cleaning"}, errors.New(reason)); errs[i] != nil {
+			if errs[i] = m.preempt(n, errors.New(reason)); errs[i] != nil {
 				return
 			}
 			defer m.release(n)

@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/deployer-hpc/deployer/pxe"
+
 	"github.com/deployer-hpc/deployer/images"
 	"github.com/deployer-hpc/deployer/images/imagetest"
 	"github.com/deployer-hpc/deployer/internal/agentapi"
@@ -56,7 +58,7 @@ network "n" {
   subnet    = "192.0.2.0/24"
 }
 nodes "n[1-2]" {
-  macs     = ["02:00:00:00:00:01", "02:00:00:00:00:02"]
+  macs     = [["02:00:00:00:00:01", "02:00:00:00:01:01"], "02:00:00:00:00:02"]
   first_ip = "192.0.2.11"
   bmc {
     first_ip      = "127.0.1.1"
@@ -203,5 +205,17 @@ func TestAgentsTalkOnlyToThePinnedServer(t *testing.T) {
 	f.pin = must(pki.NewAuthority(newKey())).Pin()
 	if _, err := f.client().Get(f.url); err == nil || !strings.Contains(err.Error(), "not the expected") {
 		t.Fatalf("got %v", err)
+	}
+}
+
+func TestAnyInterfaceMayBoot(t *testing.T) {
+	f := start(t)
+	n, _ := f.site.Node("n1")
+	boot, booter := f.Expect("n1"), f.Booter(n.Network)
+	booter.Saw(pxe.Event{MAC: n.MACs[1], Stage: pxe.StageDHCP})
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if m, _ := booter.Machine(n.MACs[1]); m.Boot == nil || boot.AwaitDHCP(ended) != nil {
+		t.Error("the second one is not taken for the node's")
 	}
 }

@@ -56,6 +56,7 @@ type Directory struct {
 
 type entry struct {
 	user    User
+	err     error // that there is none
 	expires time.Time
 }
 
@@ -93,11 +94,14 @@ func (d *Directory) lookup(ctx context.Context, key string) (User, error) {
 	cached, ok := d.cache[key]
 	d.mu.Unlock()
 	if ok && time.Now().Before(cached.expires) {
-		return cached.user, nil
+		return cached.user, cached.err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	account, err := getent(ctx, "passwd", key)
+	if fault.KindOf(err) == fault.NotFound {
+		d.remember(key, entry{err: err})
+	}
 	if err != nil {
 		return User{}, err
 	}
@@ -121,13 +125,18 @@ func (d *Directory) lookup(ctx context.Context, key string) (User, error) {
 			return User{}, err
 		}
 	}
+	d.remember(key, entry{user: u})
+	return u, nil
+}
+
+func (d *Directory) remember(key string, e entry) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.cache == nil {
+	if d.cache == nil || len(d.cache) > 10_000 { // anyone can ask for names
 		d.cache = map[string]entry{}
 	}
-	d.cache[key] = entry{u, time.Now().Add(cacheTime)}
-	return u, nil
+	e.expires = time.Now().Add(cacheTime)
+	d.cache[key] = e
 }
 
 func getent(ctx context.Context, database, key string) ([]string, error) {

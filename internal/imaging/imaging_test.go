@@ -281,6 +281,11 @@ func TestTheDiskIsWholeAndItsIdentifiersAreFresh(t *testing.T) {
 				seen[id] = true
 			}
 		}
+		// No more than old systems' fsck and GRUB know.
+		const features = " has_journal ext_attr dir_index filetype extent flex_bg sparse_super large_file huge_file uninit_bg dir_nlink extra_isize\n"
+		if out := run(t, nil, "dumpe2fs", "-h", d.dev.Path()+"p4"); !strings.Contains(out, features) {
+			t.Errorf("dumpe2fs: %s", out)
+		}
 		if out := run(t, nil, "sgdisk", "-v", d.dev.Path()); !strings.Contains(out, "No problems found") {
 			t.Errorf("sgdisk: %s", out)
 		}
@@ -305,6 +310,26 @@ func TestADamagedChunkLeavesNoFileSystem(t *testing.T) {
 	}
 	if d.Mounted(func(string) error { return nil }) == nil {
 		t.Fatal("a half-written file system was mounted")
+	}
+}
+
+func TestNoRAIDOrLVMSignatureSurvivesADeployment(t *testing.T) {
+	d := newDisk(t, 4<<30, 512)
+	defer d.close()
+	run(t, nil, "sgdisk", "-n1:2G:+1G", d.dev.Path())
+	// LVM's label, and the superblocks of md 1.2, 0.90 and 1.0.
+	places := []int64{2<<30 + 512, 2<<30 + 4096, 3<<30 - 64<<10, 3<<30 - 8<<10}
+	for _, at := range places {
+		_, err := d.dev.Backing.WriteAt([]byte("LABELONE"), at)
+		check(t, err)
+	}
+	_, err := d.write(t, store(t, t.TempDir(), imagetest.System(t)), 1<<30)
+	check(t, err)
+	for _, at := range places {
+		found := make([]byte, 8)
+		if _, err := d.dev.Backing.ReadAt(found, at); err != nil || string(found) == "LABELONE" {
+			t.Errorf("the one at %d: %q, %v", at, found, err)
+		}
 	}
 }
 

@@ -93,6 +93,7 @@ func reservedError(n *site.Node, l *lease) error {
 
 // Deploy starts a deployment of the user's.
 func (s *Service) Deploy(user identity.User, d state.Deployment, nodes []*site.Node) (id int64, err error) {
+	s.nodes.Foresee(d, nodes)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if d.Holder, err = s.holderOf(user, nodes); err != nil {

@@ -1,6 +1,7 @@
 package reservation
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -54,6 +55,10 @@ func (s *Service) Reserve(user identity.User, q Request) (state.Reservation, err
 		q.Count = len(candidates)
 	}
 	if q.Plan != nil {
+		const maxPlan = 128 << 10 // it stays in memory
+		if text, _ := json.Marshal(q.Plan); len(text) > maxPlan {
+			return r, fault.Invalid.Errorf("a deployment that waits for its reservation may have %d KiB of settings; deploy once it has begun", maxPlan>>10)
+		}
 		if err := deploy.Check(*q.Plan, q.Count); err != nil {
 			return r, err
 		}

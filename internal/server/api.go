@@ -67,7 +67,7 @@ func (s *Server) apiHandler() http.Handler {
 	route(r, "POST /environment/publish", "publish", forAdmins(s.publish))
 	route(r, "GET /environment/exportable", "check-secrets", inTurn(s, s.checkSecrets))
 	route(r, "POST /environment/pin", "pin", s.pinVersion)
-	route(r, "POST /environment/remove", "remove", s.remove)
+	route(r, "POST /environment/remove", "remove", inTurn(s, s.remove))
 	route(r, "GET /store/usage", "store-usage", s.storeUsage)
 	route(r, "GET /store/check", "check-store", forAdmins(s.checkStore))
 	route(r, "POST /store/collect", "collect", forAdmins(s.collect))

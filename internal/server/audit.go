@@ -19,7 +19,7 @@ func (c *call) note(nodes, detail string) {
 	c.action = &state.Action{Nodes: nodes, Detail: detail}
 }
 
-// audit logs the calls that asked for it, and every one that was refused.
+// audit logs the calls that asked for it, and those that an operation refused.
 func (s *Server) audit(c *call, operation string, err error) {
 	// A web page asks again and again, for what it may not get.
 	if c.action == nil && (fault.KindOf(err) != fault.Forbidden || fromWeb(c)) {

@@ -1,7 +1,7 @@
 package server
 
 import (
-	"net/http"
+	"io"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -11,13 +11,7 @@ import (
 
 func (s *Server) backup(c *call, _ *struct{}) (func(huma.Context), error) {
 	c.note("", "")
-	return func(ctx huma.Context) {
-		ctx.SetHeader("Content-Type", "application/x-tar")
-		if err := backup.Write(ctx.BodyWriter(), s.site().StateDir, s.db, s.catalog.Store); err != nil {
-			s.log.Error("a backup failed", "error", err)
-			panic(http.ErrAbortHandler) // the answer has begun
-		}
-	}, nil
+	return s.stream(c, "application/x-tar", func(w io.Writer) error { return backup.Write(w, s.site().StateDir, s.db, s.catalog.Store) }), nil
 }
 
 func (s *Server) restore(c *call, in *upload) ([]api.Restored, error) {

@@ -43,7 +43,7 @@ func (s *Server) console(c *call, in *ByNode) (func(huma.Context), error) {
 		defer caller.Close()
 		defer context.AfterFunc(right, func() { _ = caller.Close() })()
 		s.manager.Console(c, n, right.Holder, buffered, caller)
-	}, s.manager.MayUseConsole(n, right.Holder)
+	}, s.manager.OpenConsole(right, n, right.Holder)
 }
 
 func (s *Server) consoleLog(c *call, in *ByNode) (api.ConsoleLog, error) {

@@ -20,7 +20,7 @@ const maxStreams = 16 // of one user
 
 // events sends an api.Change as each server-sent event. It looks rather than listens, so that a burst costs one look.
 func (s *Server) events(c *call, _ *struct{}) (func(huma.Context), error) {
-	w := &watcher{Server: s, call: c}
+	w := &watcher{Server: s, call: c, environments: map[int64]string{}}
 	var err error
 	if w.after, err = s.db.LastEvent(); err != nil {
 		return nil, err
@@ -64,13 +64,14 @@ func (s *Server) events(c *call, _ *struct{}) (func(huma.Context), error) {
 // watcher is what one stream has told.
 type watcher struct {
 	*Server
-	call  *call
-	nodes []api.Node
-	after int64 // the last line of any log
+	call         *call
+	nodes        []api.Node
+	environments map[int64]string
+	after        int64 // the last line of any log
 }
 
 func (w *watcher) look() (change api.Change, _ error) {
-	nodes, _, err := w.nodeViews(w.call, w.site().Nodes)
+	nodes, _, err := w.nodeViews(w.call, w.site().Nodes, w.environments)
 	if err != nil {
 		return change, err
 	}

@@ -99,6 +99,12 @@ func TestOneUserCannotStarveTheRest(t *testing.T) {
 	}
 }
 
+func TestTheAgentSetsTheClock(t *testing.T) {
+	if set := simtest.Start(t, 1, "").Nodes[0].Clock(); time.Since(set).Abs() > time.Minute {
+		t.Errorf("it says %s", set)
+	}
+}
+
 func TestIdleConnectionsAreLimited(t *testing.T) {
 	s := simtest.Start(t, 1, "")
 	other := s.As("other")

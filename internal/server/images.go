@@ -40,13 +40,24 @@ type ByDigest struct {
 // download answers with part of an image, if the caller may read that.
 func (s *Server) download(c *call, digest string, write func(io.Writer) error) (func(huma.Context), error) {
 	_, err := s.catalog.Readable(c.user, digest)
+	return s.stream(c, "application/octet-stream", write), err
+}
+
+// stream answers with what write writes. It takes turns with the user's other long answers, and not with their short calls.
+func (s *Server) stream(c *call, contentType string, write func(io.Writer) error) func(huma.Context) {
 	return func(ctx huma.Context) {
-		ctx.SetHeader("Content-Type", "application/octet-stream")
-		if err := write(ctx.BodyWriter()); err != nil {
-			s.log.Warn("an image was not sent whole", "image", digest, "error", err)
-			panic(http.ErrAbortHandler) // the answer has begun
+		c.park()
+		free, err := s.rations.downloads.Take(c, c.user.Name)
+		if err == nil {
+			defer free()
+			ctx.SetHeader("Content-Type", contentType)
+			err = write(ctx.BodyWriter())
 		}
-	}, err
+		if err != nil {
+			s.log.Error("an answer was not sent whole", "operation", ctx.Operation().OperationID, "user", c.user.Name, "error", err)
+			panic(http.ErrAbortHandler) // it has begun
+		}
+	}
 }
 
 func (s *Server) downloadImage(c *call, in *ByDigest) (func(huma.Context), error) {

@@ -23,8 +23,8 @@ const (
 
 // rations holds each user to those limits.
 type rations struct {
-	open, working, streams fair.Slots[string]
-	rates                  sync.Map // user -> *rate.Limiter
+	open, working, downloads, streams fair.Slots[string]
+	rates                             sync.Map // user -> *rate.Limiter
 }
 
 type parkKey struct{}
@@ -66,4 +66,17 @@ func peerOf(conn net.Conn) string {
 		return fmt.Sprint(uid)
 	}
 	return fair.ByAddress(conn)
+}
+
+// inTurn makes an operation that reads a whole image wait for the caller's others.
+func inTurn[In, Out any](s *Server, handle func(*call, *In) (Out, error)) func(*call, *In) (Out, error) {
+	return func(c *call, in *In) (out Out, _ error) {
+		c.park()
+		done, err := s.catalog.Turns.Take(c, c.user.Name)
+		if err != nil {
+			return out, err
+		}
+		defer done()
+		return handle(c, in)
+	}
 }

@@ -2,13 +2,11 @@ package server
 
 import (
 	"cmp"
-	"strconv"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/api/fault"
-	"github.com/deployer-hpc/deployer/internal/agentapi"
 	"github.com/deployer-hpc/deployer/internal/catalog"
 	"github.com/deployer-hpc/deployer/internal/deploy"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
@@ -41,7 +39,7 @@ func (s *Server) listNodes(c *call, in *struct {
 	if err != nil {
 		return nil, err
 	}
-	views, statuses, err := s.nodeViews(c, nodes)
+	views, statuses, err := s.nodeViews(c, nodes, map[int64]string{})
 	if err != nil {
 		return nil, err
 	}
@@ -55,10 +53,10 @@ func (s *Server) listNodes(c *call, in *struct {
 	return where.Filter(in.Where, views, properties)
 }
 
-// nodeViews is what the caller may know of some nodes, less their properties.
-func (s *Server) nodeViews(c *call, nodes []*site.Node) (_ []api.Node, _ []deploy.NodeStatus, err error) {
+// nodeViews is what the caller may know of some nodes, less their properties. environments remembers those of deployments.
+func (s *Server) nodeViews(c *call, nodes []*site.Node, environments map[int64]string) (_ []api.Node, _ []deploy.NodeStatus, err error) {
 	holders, statuses, views := s.reservations.Holders(), s.manager.Status(nodes), make([]api.Node, len(nodes))
-	environments := map[int64]string{0: ""}
+	environments[0] = ""
 	for i, status := range statuses {
 		view := nodeView(nodes[i], status)
 		r, reserved := holders[status.Name]
@@ -119,16 +117,6 @@ func (s *Server) nodeHistory(c *call, in *ByNode) ([]api.Visit, error) {
 	return visits, err
 }
 
-func (s *Server) nodeWatts(c *call, in *ByNode) (float64, error) {
-	n, _, err := s.heldNode(c, in.Node)
-	if err != nil {
-		return 0, err
-	}
-	c.park()
-	watts, err := s.manager.Watts(c, n)
-	return watts, fault.Conflict.Wrap(err)
-}
-
 // onEach works on many nodes at once, and returns what came of each, in order.
 func onEach[T any](nodes []*site.Node, work func(*site.Node) T) []T {
 	var g errgroup.Group
@@ -161,89 +149,6 @@ func (s *Server) checkRights(c *call, in *struct {
 	return granted, err
 }
 
-func (s *Server) power(c *call, in *body[api.PowerRequest]) ([]api.Result, error) {
-	nodes, err := s.manager.ResolveAny(in.Body.Nodes)
-	if err != nil {
-		return nil, err
-	}
-	c.note(nodeset.Fold(deploy.Names(nodes)), in.Body.Action)
-	rights, err := s.reservations.Rights(c.user, nodes...)
-	if err != nil {
-		return nil, err
-	}
-	if in.Body.Action == "status" || in.Body.Action == "draw" {
-		c.action = nil
-	}
-	c.park()
-	return onEach(nodes, func(n *site.Node) api.Result {
-		if rights[n].Err() != nil {
-			return api.Result{Node: n.Name, Error: "the reservation has ended"}
-		}
-		switch action := in.Body.Action; action {
-		case "status":
-			power, err := s.manager.PowerState(c, n)
-			return result(n.Name, string(power), err)
-		case "draw":
-			watts, err := s.manager.Watts(c, n)
-			return result(n.Name, strconv.FormatFloat(watts, 'f', -1, 64), err)
-		case "cycle":
-			return result(n.Name, "on", s.manager.Power(n, action, rights[n].Holder))
-		default:
-			return result(n.Name, action, s.manager.Power(n, action, rights[n].Holder))
-		}
-	}), nil
-}
-
-func (s *Server) reboot(c *call, in *body[api.RebootRequest]) ([]api.Result, error) {
-	nodes, err := s.target(c, in.Body.Nodes, "")
-	if err != nil {
-		return nil, err
-	}
-	rights, err := s.reservations.Rights(c.user, nodes...)
-	if err != nil {
-		return nil, err
-	}
-	c.park()
-	return onEach(nodes, func(n *site.Node) api.Result {
-		if rights[n].Err() != nil {
-			return api.Result{Node: n.Name, Error: "the reservation has ended"}
-		}
-		if in.Body.Rescue {
-			return result(n.Name, "in the rescue system; log in with `deployer ssh`", s.manager.Rescue(n, rights[n].Holder, in.Body.Keys))
-		}
-		kernel, err := s.manager.Reboot(n, rights[n].Holder)
-		return result(n.Name, "up with kernel "+kernel, err)
-	}), nil
-}
-
-func (s *Server) survey(c *call, in *body[api.NodeSet]) ([]api.Survey, error) {
-	nodes, err := s.target(c, in.Body.Nodes, "")
-	if err != nil {
-		return nil, err
-	}
-	holders := s.reservations.Holders()
-	c.park()
-	return onEach(nodes, func(n *site.Node) api.Survey {
-		if r, reserved := holders[n.Name]; reserved {
-			return api.Survey{Node: n.Name, Error: "it is held by " + r.Owner + ", and looking at its disks would restart it"}
-		}
-		plan, err := s.manager.Survey(c, n)
-		if err != nil {
-			return api.Survey{Node: n.Name, Error: deploy.Printable(err.Error())}
-		}
-		survey := api.Survey{Node: n.Name}
-		add := func(use string, disks ...agentapi.Disk) {
-			for _, d := range disks {
-				survey.Disks = append(survey.Disks, api.Disk{ID: d.ID(), Description: deploy.Printable(d.String()), Use: use, Contents: convert(d.Contents, deploy.Printable)})
-			}
-		}
-		add("system", plan.System)
-		add("erase", plan.Erase...)
-		add("keep", plan.Keep...)
-		return survey
-	}), nil
-}
-
 func (s *Server) node(name string) (*site.Node, error) {
 	nodes, err := s.manager.Resolve(name)
 	if err != nil {
@@ -253,40 +158,4 @@ func (s *Server) node(name string) (*site.Node, error) {
 		return nil, fault.Invalid.Errorf("%q names %d nodes, where one is wanted", name, len(nodes))
 	}
 	return nodes[0], nil
-}
-
-func (s *Server) adopt(c *call, in *body[[]api.Survey]) ([]api.Result, error) {
-	var adopted []string
-	defer func() { c.note(nodeset.Fold(adopted), "") }()
-	return convert(in.Body, func(survey api.Survey) api.Result {
-		var written []string
-		for _, d := range survey.Disks {
-			if d.Use != "keep" {
-				written = append(written, d.ID)
-			}
-		}
-		n, err := s.node(survey.Node)
-		if err == nil {
-			err = s.manager.Adopt(n, written)
-		}
-		if err == nil {
-			adopted = append(adopted, n.Name)
-		}
-		return result(survey.Node, "adopted", err)
-	}), nil
-}
-
-func (s *Server) clean(c *call, in *body[api.NodeSet]) ([]api.Result, error) {
-	nodes, err := s.target(c, in.Body.Nodes, "")
-	return convert(nodes, func(n *site.Node) api.Result { return result(n.Name, "cleaning", s.reservations.Clean(n)) }), err
-}
-
-func (s *Server) drain(c *call, in *body[api.DrainRequest]) ([]api.Result, error) {
-	nodes, err := s.target(c, in.Body.Nodes, deploy.Printable(in.Body.Reason))
-	return convert(nodes, func(n *site.Node) api.Result { return result(n.Name, "drained", s.manager.Drain(n, in.Body.Reason)) }), err
-}
-
-func (s *Server) resume(c *call, in *body[api.NodeSet]) ([]api.Result, error) {
-	nodes, err := s.target(c, in.Body.Nodes, "")
-	return convert(nodes, func(n *site.Node) api.Result { return result(n.Name, "resumed", s.manager.Drain(n, "")) }), err
 }

@@ -66,6 +66,8 @@ type Server struct {
 func Open(o Options) (_ *Server, err error) {
 	s := &Server{log: o.Log, catalog: &catalog.Catalog{}}
 	s.rations.open.Each, s.rations.working.Each, s.rations.streams.Each = maxConnections, maxWorking, maxStreams
+	s.rations.downloads.Each = maxWorking
+	s.catalog.Turns.Each = 1
 	s.passes.byHash = map[string]pass{}
 	s.setSite(o.Site)
 	s.metrics = s.newMetrics()
@@ -158,7 +160,7 @@ func (s *Server) statePath(name string) string { return filepath.Join(s.site().S
 
 func (s *Server) lockState() error {
 	// The inner one too, or root's `deployer doctor` might make it its own.
-	if err := os.MkdirAll(s.statePath("bmc-keys"), 0o700); err != nil {
+	if err := os.MkdirAll(s.statePath(site.PinsDir), 0o700); err != nil {
 		return err
 	}
 	dir, err := os.Open(s.site().StateDir)

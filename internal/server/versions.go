@@ -62,19 +62,6 @@ func (s *Server) register(c *call, in *body[api.Definition]) (api.Version, error
 	return c.versionView(v), err
 }
 
-// inTurn makes an operation that reads a whole image wait for the caller's others.
-func inTurn[In, Out any](s *Server, handle func(*call, *In) (Out, error)) func(*call, *In) (Out, error) {
-	return func(c *call, in *In) (out Out, _ error) {
-		c.park()
-		done, err := s.catalog.Turn(c, c.user)
-		if err != nil {
-			return out, err
-		}
-		defer done()
-		return handle(c, in)
-	}
-}
-
 func (s *Server) share(c *call, in *body[api.ShareRequest]) (api.Version, error) {
 	r := in.Body
 	r.Users, r.Groups = slices.Compact(slices.Sorted(slices.Values(r.Users))), slices.Compact(slices.Sorted(slices.Values(r.Groups)))
@@ -130,8 +117,10 @@ func (s *Server) remove(c *call, in *body[api.VersionRef]) (api.Collected, error
 	if err := s.db.RemoveVersion(v.ID); err != nil {
 		return api.Collected{}, err
 	}
-	c.park()
-	freed, err := s.catalog.Collect()
+	var freed int64
+	if !s.catalog.Store.Held() { // or else a later collection frees it
+		freed, err = s.catalog.Collect()
+	}
 	if err != nil { // it is removed all the same
 		s.log.Error("cannot free a removed version", "error", err)
 	}

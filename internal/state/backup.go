@@ -52,7 +52,7 @@ func (db *DB) RestoreVersion(v Version) (missing bool, _ error) {
 			return fault.Conflict.Errorf("the server has another version under that name and number")
 		}
 		missing = found[0].Removed
-		return tx.exec("UPDATE versions SET removed = 0 WHERE id = ?", found[0].ID)
+		return tx.exec("UPDATE versions SET removed = 0, access = '{}' WHERE id = ? AND removed", found[0].ID)
 	})
 	return missing, err
 }

@@ -1,6 +1,6 @@
 // Package state keeps what the server must remember, in SQLite. All SQL is here.
 //
-// Its methods take no context: each is short, and a record of what happened
+// Its methods take no context: each but CopyTo is short, and a record of what happened
 // must be written even when the work that it records was cancelled.
 package state
 

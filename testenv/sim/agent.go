@@ -45,13 +45,18 @@ func (s *Site) initrdDir() string { return filepath.Join(s.config.Dir, "initrd.d
 
 // machine is a node as its agent sees it.
 type machine struct {
-	disks func() []string
-	kexec func()
+	disks    func() []string
+	kexec    func()
+	setClock func(time.Time)
 }
 
 func (m machine) Disks(context.Context) ([]string, error) { return m.disks(), nil }
-func (machine) SetClock(time.Time) error                  { return nil }
 func (machine) Load(_, _ *os.File, _ []string) error      { return nil }
+
+func (m machine) SetClock(now time.Time) error {
+	m.setClock(now)
+	return nil
+}
 
 func (machine) Neighbour() lldp.Neighbour { return lldp.Neighbour{} }
 
@@ -103,7 +108,7 @@ func (n *Node) runAgent(ctx context.Context, cmdline []string) {
 		}
 	}
 	if n.Port == nil {
-		machine{n.diskNames, kexec}.run(ctx, n.site.initrdDir(), cmdline, n.site.config.Log.With("node", n.name))
+		machine{n.diskNames, kexec, func(now time.Time) { n.locked(func() { n.clock = now }) }}.run(ctx, n.site.initrdDir(), cmdline, n.site.config.Log.With("node", n.name))
 		return
 	}
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", append([]string{helperWord, n.site.initrdDir(), strings.Join(n.diskNames(), " ")}, cmdline...)...)
@@ -140,6 +145,6 @@ func Helper() {
 		_, _ = os.Stdout.Write(status)
 		os.Exit(statusKexec)
 	}
-	machine{func() []string { return strings.Fields(os.Args[3]) }, kexec}.run(context.Background(), os.Args[2], os.Args[4:], log)
+	machine{func() []string { return strings.Fields(os.Args[3]) }, kexec, func(time.Time) {}}.run(context.Background(), os.Args[2], os.Args[4:], log)
 	os.Exit(0)
 }

@@ -43,6 +43,7 @@ type Node struct {
 	faults      Faults
 	disks       []*loop.Device
 	on          bool
+	clock       time.Time
 	powerOns    int
 	agentMemory int64
 	halt        func()            // stops the agent, if it runs
@@ -123,6 +124,12 @@ func (n *Node) Disks() (disks []*loop.Device) {
 func (n *Node) PowerOns() (count int) {
 	n.locked(func() { count = n.powerOns })
 	return count
+}
+
+// Clock returns the time that an agent last set.
+func (n *Node) Clock() (set time.Time) {
+	n.locked(func() { set = n.clock })
+	return set
 }
 
 // On tells whether the node has power.
