@@ -88,7 +88,7 @@ func shrink(from *os.File, size int64) (io.ReadSeeker, error) {
 		share *= float64(size) / float64(len(encoder.EncodeAll(plain, nil)))
 	}
 	var canonical bytes.Buffer
-	err = tree.Canonicalize(&canonical, bytes.NewReader(plain), int64(len(plain)), tree.Options{})
+	err = tree.Canonicalize(&canonical, bytes.NewReader(plain), int64(len(plain)))
 	return bytes.NewReader(canonical.Bytes()), err
 }
 

@@ -43,10 +43,10 @@ func FuzzArchive(f *testing.F) {
 	f.Add(imagetest.System(f))
 	f.Fuzz(func(t *testing.T, archive []byte) {
 		first, second := limited{left: 1 << 20}, limited{left: 1 << 20}
-		if tree.Canonicalize(&first, bytes.NewReader(archive), int64(len(archive)), tree.Options{}) != nil {
+		if tree.Canonicalize(&first, bytes.NewReader(archive), int64(len(archive))) != nil {
 			return
 		}
-		if err := tree.Canonicalize(&second, bytes.NewReader(first.data), int64(len(first.data)), tree.Options{}); err != nil || !bytes.Equal(first.data, second.data) {
+		if err := tree.Canonicalize(&second, bytes.NewReader(first.data), int64(len(first.data))); err != nil || !bytes.Equal(first.data, second.data) {
 			t.Errorf("it changes the second time: %v", err)
 		}
 	})

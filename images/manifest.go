@@ -1,6 +1,6 @@
 // Package images stores system trees as the content-addressed chunks of an
-// ext4 file system, with an index of the files. Its subpackages are the stages
-// before that: build (sources), tree (the canonical tar) and ext4.
+// ext4 file system, with an index of the files. The stages before that are
+// the subpackages build (sources), tree (the canonical tar) and ext4.
 package images
 
 import (

@@ -102,6 +102,9 @@ func runDeploy(ctx context.Context, a *app, o deployOptions) error {
 		return runReplay(ctx, a, o)
 	}
 	if o.ref == "" && !o.settingsOnly {
+		if o.retry == 0 {
+			return fault.Invalid.Errorf("-e or --replay is empty; say what to deploy")
+		}
 		since := time.Now()
 		d, err := a.client().Retry(ctx, o.retry, api.RetryRequest{MinNodes: o.minNodes})
 		if err != nil {

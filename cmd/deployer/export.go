@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/deployer-hpc/deployer/api"
@@ -94,26 +92,6 @@ func runExport(ctx context.Context, a *app, o exportOptions, ref string) (done e
 		return done, err
 	}
 	return done, writeWhole(o.output, 0o666, b.Write)
-}
-
-// writeWhole leaves no file but a complete one.
-func writeWhole(path string, mode os.FileMode, write func(io.Writer) error) error {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return fault.Invalid.Errorf("%s exists, and is not a regular file", path)
-	}
-	options := []renameio.Option{renameio.WithPermissions(mode), renameio.WithTempDir(filepath.Dir(path))}
-	if mode&0o077 != 0 { // a secret does not take the mode of an older file
-		options = append(options, renameio.WithExistingPermissions())
-	}
-	f, err := renameio.NewPendingFile(path, options...)
-	if err != nil {
-		return err
-	}
-	defer f.Cleanup()
-	if err := write(f); err != nil {
-		return err
-	}
-	return f.CloseAtomicallyReplace()
 }
 
 func exportKadeploy(ctx context.Context, a *app, v api.Version, dir string) (description string, _ error) {

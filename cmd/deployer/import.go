@@ -125,14 +125,3 @@ func readKadeploy(path string) (_ []kadeploy.Environment, err error) {
 	}
 	return kadeploy.Convert(data)
 }
-
-// writeNew never replaces a file that differs, which the user may have edited.
-func writeNew(path, text string) error {
-	if old, err := os.ReadFile(path); err == nil && string(old) != text {
-		return fault.Conflict.Errorf("%s exists and differs; remove it, or use another directory", path)
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return err
-	}
-	return os.WriteFile(path, []byte(text), 0o666)
-}

@@ -60,7 +60,7 @@ func runInit(ctx context.Context, file string, start inventory.Start) error {
 	if err != nil {
 		return fault.Invalid.Wrap(err)
 	}
-	if err := askPassword(filepath.Join(filepath.Dir(file), passwordName)); err != nil {
+	if err := askPassword(ctx, filepath.Join(filepath.Dir(file), passwordName)); err != nil {
 		return err
 	}
 	if err := buildKit(ctx, s.KitDir, s.Mirrors, s.Arches(), buildFlags{}); err != nil {
@@ -73,13 +73,18 @@ func runInit(ctx context.Context, file string, start inventory.Start) error {
 	return nil
 }
 
-func askPassword(path string) (err error) {
+func askPassword(ctx context.Context, path string) (err error) {
 	if exists(path) {
 		return nil
 	}
 	var password []byte
 	if keyboard := int(os.Stdin.Fd()); term.IsTerminal(keyboard) {
 		fmt.Fprint(os.Stderr, "the BMCs' password: ")
+		echoing, _ := term.GetState(keyboard)
+		defer context.AfterFunc(ctx, func() { // the read cannot be interrupted
+			_ = term.Restore(keyboard, echoing)
+			os.Exit(int(exitFailed))
+		})()
 		password, err = term.ReadPassword(keyboard)
 		fmt.Fprintln(os.Stderr)
 	} else {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/internal/nodeset"
+	"github.com/deployer-hpc/deployer/internal/progress"
 )
 
 // report prints value as JSON if that was asked for, and otherwise calls text.
@@ -119,4 +120,12 @@ func printNames(a *app, names []string) {
 			fmt.Println(strings.Join(names, "\n"))
 		}
 	})
+}
+
+// during shows a step for as long as work takes.
+func during[T any](step string, work func() (T, error)) (T, error) {
+	steps := progress.NewSteps(os.Stderr)
+	defer steps.Close()
+	steps.Begin(step)
+	return work()
 }

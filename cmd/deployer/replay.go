@@ -24,14 +24,14 @@ import (
 )
 
 func newRecordCommand(a *app) *cobra.Command {
-	cmd := deploymentCommand(a, "record", "Print a deployment's digest, settings, nodes and hardware, for `deploy --replay`", func(_ context.Context, d api.Deployment) error {
-		if err := checkRecord(d, true); err != nil {
+	return deploymentCommand(a, "record", "Print a deployment's digest, settings, nodes and hardware, for `deploy --replay`", func(ctx context.Context, brief api.Deployment) error {
+		d, err := a.client().Deployment(ctx, brief.ID)
+		if err = cmp.Or(err, checkRecord(d, true)); err != nil {
 			return err
 		}
-		_, err := os.Stdout.WriteString(recordText(d))
+		_, err = os.Stdout.WriteString(recordText(d))
 		return err
 	})
-	return cmd
 }
 
 func recordText(d api.Deployment) string {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -176,14 +175,6 @@ func reservationCommand(a *app, use, short string, change func(context.Context, 
 	}
 	reservationFlag(cmd, &id)
 	return cmd
-}
-
-func parseID(text string) (int64, error) {
-	id, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || id < 1 {
-		return 0, fault.Invalid.Errorf("%q is not an ID, which is a positive number", text)
-	}
-	return id, nil
 }
 
 func newExtendCommand(a *app) *cobra.Command {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/deployer-hpc/deployer/api"
 	"github.com/deployer-hpc/deployer/images/capture"
-	"github.com/deployer-hpc/deployer/internal/progress"
 )
 
 func newSnapshotCommand(a *app) *cobra.Command {
@@ -63,14 +62,6 @@ func runSnapshot(ctx context.Context, a *app, r api.SnapshotRequest) error {
 	return nil
 }
 
-// during shows a step for as long as work takes.
-func during[T any](step string, work func() (T, error)) (T, error) {
-	steps := progress.NewSteps(os.Stderr)
-	defer steps.Close()
-	steps.Begin(step)
-	return work()
-}
-
 func printCapture(w io.Writer, r capture.Report) {
 	for _, l := range r.LeftOut {
 		fmt.Fprintf(w, "left out, %s: %s\n", l.Why, strings.Join(l.Paths, " "))
@@ -78,48 +69,4 @@ func printCapture(w io.Writer, r capture.Report) {
 	for _, name := range r.Torn {
 		fmt.Fprintf(w, "TORN: %s changed each time it was read, and may be stored half old and half new\n", name)
 	}
-}
-
-func newVerifyCommand(a *app) *cobra.Command {
-	var nodes nodeFlags
-	cmd := &cobra.Command{
-		Use:   "verify [-n NODES]",
-		Short: "Show how running nodes differ from their version",
-		Long:  "Read every file of running nodes, and show how they differ from their version, but for what a snapshot leaves out.\nA node that differs counts as failed.\n\n" + exitHelp,
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			set, err := nodes.orReserved(cmd.Context(), a)
-			if err != nil {
-				return err
-			}
-			all, err := during("reading the files of "+set, func() ([]api.Verified, error) { return a.client().Verify(cmd.Context(), set) })
-			if err != nil {
-				return err
-			}
-			results, failed := make([]api.Result, len(all)), 0
-			for i, v := range all {
-				if results[i] = (api.Result{Node: v.Node, Value: describeVerified(v), Error: v.Error}); v.Count > 0 || v.Error != "" {
-					failed++
-				}
-			}
-			report(a, all, func() { printResults(results) })
-			return statusFor(failed, len(all))
-		},
-	}
-	nodes.addOrReservation(cmd)
-	return cmd
-}
-
-func describeVerified(v api.Verified) string {
-	if v.Count == 0 {
-		return "the same as " + v.Environment
-	}
-	lines := []string{"differs from " + v.Environment}
-	for _, d := range v.Differences {
-		lines = append(lines, d.String())
-	}
-	if more := v.Count - len(v.Differences); more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(lines, "\n  ")
 }

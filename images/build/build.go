@@ -161,7 +161,7 @@ func scan(f *os.File) (*Result, error) {
 	result := &Result{file: f}
 	size, err := f.Seek(0, io.SeekEnd)
 	if err == nil {
-		result.archive, err = tree.Scan(f, size, tree.Options{})
+		result.archive, err = tree.Scan(f, size)
 	}
 	if err != nil {
 		_ = f.Close()

@@ -109,17 +109,3 @@ func (l *loan) takeBack(a *tree.Archive) error {
 	a.Remove(l.path)
 	return nil
 }
-
-func plainFile(path string) tree.Entry {
-	return tree.Entry{Path: path, Type: tree.File, Mode: 0o644, ModTime: epoch}
-}
-
-func symlink(path, target string) tree.Entry {
-	return tree.Entry{Path: path, Type: tree.Symlink, Link: target, ModTime: epoch}
-}
-
-// readText returns a small file of the tree, or nothing.
-func readText(a *tree.Archive, name string) string {
-	content, _ := a.ReadFile(name)
-	return string(content)
-}

@@ -66,6 +66,6 @@ func SystemTar(more ...File) ([]byte, error) {
 		_, _ = w.Write(f.Content)
 	}
 	_ = w.Close()
-	err := tree.Canonicalize(&canonical, bytes.NewReader(plain.Bytes()), int64(plain.Len()), tree.Options{})
+	err := tree.Canonicalize(&canonical, bytes.NewReader(plain.Bytes()), int64(plain.Len()))
 	return canonical.Bytes(), err
 }

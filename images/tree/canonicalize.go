@@ -18,15 +18,9 @@ const (
 	typeGNULabel   = 'V'
 )
 
-// Options adjust an import.
-type Options struct {
-	// Clamp, unless zero, replaces every later time.
-	Clamp time.Time
-}
-
 // Canonicalize writes the canonical tar of the tree that Scan finds in src.
-func Canonicalize(dst io.Writer, src io.ReaderAt, size int64, opts Options) error {
-	a, err := Scan(src, size, opts)
+func Canonicalize(dst io.Writer, src io.ReaderAt, size int64) error {
+	a, err := Scan(src, size)
 	if err != nil {
 		return err
 	}
@@ -37,8 +31,8 @@ func Canonicalize(dst io.Writer, src io.ReaderAt, size int64, opts Options) erro
 // Scan returns the tree that extracting an uncompressed tar would give, less
 // its machine identity and the attributes of other file systems than ext4.
 // src must stay open and unchanged for as long as the Archive is used.
-func Scan(src io.ReaderAt, size int64, opts Options) (*Archive, error) {
-	s := newScanner(NewArchive(), src, size, opts)
+func Scan(src io.ReaderAt, size int64) (*Archive, error) {
+	s := newScanner(NewArchive(), src, size)
 	if err := s.each(s.add); err != nil {
 		return nil, err
 	}
@@ -52,8 +46,8 @@ func (a *Archive) finish() error {
 	return a.removeIdentity()
 }
 
-func newScanner(into *Archive, src io.ReaderAt, size int64, opts Options) *scanner {
-	s := &scanner{archive: into, src: io.NewSectionReader(src, 0, size), opts: opts}
+func newScanner(into *Archive, src io.ReaderAt, size int64) *scanner {
+	s := &scanner{archive: into, src: io.NewSectionReader(src, 0, size)}
 	// Seeking lets archive/tar skip content.
 	s.tar = tar.NewReader(struct {
 		io.Reader
@@ -84,7 +78,6 @@ type scanner struct {
 	archive  *Archive
 	src      *io.SectionReader
 	tar      *tar.Reader
-	opts     Options
 	headerAt int64 // where the current entry's first header starts
 }
 
@@ -110,9 +103,6 @@ func (s *scanner) add(h *tar.Header) error {
 		if e.Link, err = relative(e.Link); err != nil {
 			return fmt.Errorf("its link target: %w", err)
 		}
-	}
-	if !s.opts.Clamp.IsZero() && e.ModTime.After(s.opts.Clamp) {
-		e.ModTime = s.opts.Clamp
 	}
 	e.ModTime = time.Unix(min(max(e.ModTime.Unix(), minTime), maxTime), int64(e.ModTime.Nanosecond()))
 	e.Xattrs = slices.DeleteFunc(e.Xattrs, func(x Xattr) bool {

@@ -2,12 +2,10 @@ package tree
 
 import (
 	"archive/tar"
-	"bytes"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -151,16 +149,5 @@ func TestGNUTarSparseFiles(t *testing.T) {
 		if len(got) != 4 || got["a\xff"].Content != string(want) || got[longName].Content != string(want) || got["between"].Content != "plain" {
 			t.Errorf("%v: the files differ", format)
 		}
-	}
-}
-
-func TestClamp(t *testing.T) {
-	early, late := file("early", ""), file("late", "")
-	early.ModTime, late.ModTime = time.Unix(5, 0), time.Unix(50, 0)
-	data := foreignTar(t, early, late)
-	a, err := Scan(bytes.NewReader(data), int64(len(data)), Options{Clamp: time.Unix(10, 0)})
-	must(t, err)
-	if e := a.Entries(); e[1].ModTime.Unix() != 5 || e[2].ModTime.Unix() != 10 {
-		t.Errorf("got %v", e)
 	}
 }

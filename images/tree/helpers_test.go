@@ -108,7 +108,7 @@ func foreignTar(t failer, members ...member) []byte {
 
 func canonicalize(data []byte) ([]byte, error) {
 	var b bytes.Buffer
-	err := Canonicalize(&b, bytes.NewReader(data), int64(len(data)), Options{})
+	err := Canonicalize(&b, bytes.NewReader(data), int64(len(data)))
 	return b.Bytes(), err
 }
 

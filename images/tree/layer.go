@@ -18,7 +18,7 @@ func Stack(layers []*io.SectionReader) (*Archive, error) {
 	a := NewArchive()
 	for _, layer := range layers {
 		// A whiteout hides only what is below its layer, wherever in the layer it stands.
-		hider := newScanner(a, layer, layer.Size(), Options{})
+		hider := newScanner(a, layer, layer.Size())
 		if err := hider.each(func(h *tar.Header) error {
 			if _, err := hider.skipContent(h); err != nil {
 				return err
@@ -31,7 +31,7 @@ func Stack(layers []*io.SectionReader) (*Archive, error) {
 		}); err != nil {
 			return nil, err
 		}
-		adder := newScanner(a, layer, layer.Size(), Options{})
+		adder := newScanner(a, layer, layer.Size())
 		if err := adder.each(func(h *tar.Header) (err error) {
 			if strings.Contains("/"+h.Name, "/"+whiteout) {
 				_, err = adder.skipContent(h)

@@ -67,7 +67,7 @@ func TestRoundTrip(t *testing.T) {
 		if diff := cmp.Diff(items, got); diff != "" {
 			t.Fatal(diff)
 		}
-		a, err := Scan(bytes.NewReader(data), int64(len(data)), Options{})
+		a, err := Scan(bytes.NewReader(data), int64(len(data)))
 		must(t, err)
 		var again bytes.Buffer
 		n, err := a.WriteTo(&again)

@@ -22,9 +22,12 @@ func (a *Agent) configure(disk *imaging.Disk, in *agentapi.Install, entry imagin
 		if done.HostKey, err = system.Configure(dir, in.System, local); err == nil && in.SecureBoot {
 			entry.Signed, err = a.signedLoaders(dir)
 		}
-		return err
+		if err != nil {
+			return fmt.Errorf("%w: %w", agentapi.ErrConfigure, err)
+		}
+		return nil
 	}); err != nil {
-		return done, fmt.Errorf("%w: %w", agentapi.ErrConfigure, err)
+		return done, err
 	}
 	if err = disk.InstallGRUB(a.Kit, entry); err == nil {
 		a.installed = &installation{in.Disk, entry}

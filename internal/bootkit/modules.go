@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/deployer-hpc/deployer/internal/kmod"
+
 	"github.com/deployer-hpc/deployer/internal/bootkit/initrd"
 )
 
@@ -49,7 +51,7 @@ func (u unpacked) addModules(ctx context.Context, files initrd.Files, version st
 	return kept, nil
 }
 
-// moduleIndex is what depmod found. Its keys are in the form that moduleName gives.
+// moduleIndex is what depmod found. Its keys are in the form that kmod.Name gives.
 type moduleIndex struct {
 	files map[string]string   // by module
 	needs map[string][]string // what a module depends on, or an alias stands for
@@ -59,7 +61,7 @@ func readIndex(dir fs.FS) (moduleIndex, error) {
 	index := moduleIndex{map[string]string{}, map[string][]string{}}
 	need := func(name string, others ...string) {
 		for _, other := range others {
-			index.needs[moduleName(name)] = append(index.needs[moduleName(name)], moduleName(other))
+			index.needs[kmod.Name(name)] = append(index.needs[kmod.Name(name)], kmod.Name(other))
 		}
 	}
 	for _, name := range []string{"modules.dep", "modules.softdep", "modules.alias"} {
@@ -71,7 +73,7 @@ func readIndex(dir fs.FS) (moduleIndex, error) {
 			switch fields := strings.Fields(line); {
 			case len(fields) == 0 || fields[0] == "#":
 			case name == "modules.dep": // FILE: FILE...
-				index.files[moduleName(fields[0])] = strings.TrimSuffix(fields[0], ":")
+				index.files[kmod.Name(fields[0])] = strings.TrimSuffix(fields[0], ":")
 				need(fields[0], fields[1:]...)
 			case len(fields) > 2: // alias ALIAS MODULE, or softdep MODULE pre: NAME... post: NAME...
 				need(fields[1], fields[2:]...)
@@ -79,11 +81,6 @@ func readIndex(dir fs.FS) (moduleIndex, error) {
 		}
 	}
 	return index, nil
-}
-
-func moduleName(file string) string {
-	name, _, _ := strings.Cut(path.Base(file), ".ko")
-	return strings.ReplaceAll(name, "-", "_")
 }
 
 // closure returns the sorted files that are wanted, or that those need.

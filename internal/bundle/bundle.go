@@ -43,7 +43,7 @@ type Contents struct {
 	Record  *api.Deployment `json:"record,omitempty"`
 }
 
-// Bundle is a version on its way. The caller must close it.
+// Bundle is a version on its way. One from Fetch must be closed.
 type Bundle struct {
 	Contents
 	image v1.Image

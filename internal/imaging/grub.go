@@ -42,8 +42,8 @@ func grubQuote(s string) string {
 	return "'" + strings.NewReplacer(`'`, `'\''`, `"`, "").Replace(s) + "'"
 }
 
-// InstallGRUB makes the disk boot under both BIOS and UEFI. The boot kit's
-// grub/ holds boot.img, core.img and BOOTX64.EFI, which all read grub/grub.cfg on the ESP.
+// InstallGRUB makes the disk boot under UEFI, and on x86-64 under BIOS too. The loaders
+// are those of the boot kit's grub/, or entry's signed ones, and read grub/grub.cfg on the ESP.
 func (d *Disk) InstallGRUB(kit fs.FS, entry BootEntry) error {
 	var config bytes.Buffer
 	tmpl := template.Must(template.New("").Funcs(template.FuncMap{"quote": grubQuote}).Parse(grubConfig))

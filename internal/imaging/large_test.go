@@ -37,7 +37,7 @@ func peakHeap(work func()) (peak uint64) {
 func TestAnImageOver4GiBStreams(t *testing.T) {
 	const hole, data = 4 << 30, 600 * mib
 	system := imagetest.System(t)
-	a, err := tree.Scan(bytes.NewReader(system), int64(len(system)), tree.Options{})
+	a, err := tree.Scan(bytes.NewReader(system), int64(len(system)))
 	check(t, err)
 	noise, zeros := imagetest.Noise(1, mib), make([]byte, mib)
 	check(t, a.PutFrom(tree.Entry{Path: "large", Type: tree.File, Size: hole + data}, func() (io.Reader, error) {

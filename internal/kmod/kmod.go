@@ -53,7 +53,8 @@ func (l *Loader) read(name string, add func(fields []string)) error {
 	return err
 }
 
-func moduleName(file string) string {
+// Name is a module's name, from its file's or from another spelling.
+func Name(file string) string {
 	name, _, _ := strings.Cut(path.Base(file), ".ko")
 	return strings.ReplaceAll(name, "-", "_")
 }
@@ -61,17 +62,17 @@ func moduleName(file string) string {
 func (l *Loader) addModule(fields []string) {
 	m := &module{file: strings.TrimSuffix(fields[0], ":")}
 	for _, dep := range slices.Backward(fields[1:]) {
-		m.before = append(m.before, moduleName(dep))
+		m.before = append(m.before, Name(dep))
 	}
-	l.modules[moduleName(m.file)] = m
+	l.modules[Name(m.file)] = m
 }
 
 // addSoftDeps reads "softdep NAME pre: A B post: C".
 func (l *Loader) addSoftDeps(fields []string) {
-	if len(fields) < 3 || l.modules[moduleName(fields[1])] == nil {
+	if len(fields) < 3 || l.modules[Name(fields[1])] == nil {
 		return
 	}
-	m := l.modules[moduleName(fields[1])]
+	m := l.modules[Name(fields[1])]
 	list := &m.before
 	for _, field := range fields[2:] {
 		switch field {
@@ -89,7 +90,7 @@ func (l *Loader) addAlias(fields []string) {
 	if len(fields) != 3 {
 		return
 	}
-	a := alias{prefix: fields[1], pattern: fields[1], module: moduleName(fields[2])}
+	a := alias{prefix: fields[1], pattern: fields[1], module: Name(fields[2])}
 	if i := strings.IndexAny(a.pattern, "*?["); i >= 0 {
 		a.prefix = a.pattern[:i]
 	}
@@ -99,8 +100,8 @@ func (l *Loader) addAlias(fields []string) {
 // Load loads the module with the given name, or all that have it as an alias,
 // after those they depend on. A name that no module answers to is no error.
 func (l *Loader) Load(name string) error {
-	if l.modules[moduleName(name)] != nil {
-		return l.load(moduleName(name))
+	if l.modules[Name(name)] != nil {
+		return l.load(Name(name))
 	}
 	var errs []error
 	for _, a := range l.aliases {

@@ -25,10 +25,10 @@ func TestLoadFollowsAliasesAndDependencies(t *testing.T) {
 	}
 	var loaded []string
 	l.insert = func(file, params string) error {
-		if moduleName(file) == "crc_intel" {
+		if Name(file) == "crc_intel" {
 			return errors.New("not for this CPU")
 		}
-		loaded = append(loaded, moduleName(file)+params)
+		loaded = append(loaded, Name(file)+params)
 		return nil
 	}
 	for _, name := range []string{"pci:v00001000d000000ACsv0sd0", "pci:v00001000d000000ABsv1028sd1F45", "fs-ext4", "scsi-sas"} {

@@ -59,7 +59,7 @@ func (s *Source) readLock() (*lock, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err == nil {
-		l.text = strings.ReplaceAll(usertext.Decode(data), "\r\n", "\n")
+		l.text = usertext.Decode(data)
 		err = json.Unmarshal([]byte(l.text), l)
 	}
 	if err == nil && (l.Format != lockFormat || l.Image == "") {
@@ -103,7 +103,7 @@ func (l *lock) openKept() (*tree.Archive, *os.File, error) {
 	if err != nil || fmt.Sprintf("sha256:%x", sum.Sum(nil)) != l.Kept {
 		return nil, f, cmp.Or(err, fault.Invalid.Errorf("%s is damaged, or is not that of %s", f.Name(), l.path))
 	}
-	kept, err := tree.Scan(f, size, tree.Options{})
+	kept, err := tree.Scan(f, size)
 	return kept, f, err
 }
 

@@ -4,9 +4,7 @@ package prepare
 
 import (
 	"context"
-	"io"
 	"maps"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -35,12 +33,7 @@ func parse(filename string, data []byte) (*Source, error) {
 
 // FromFile reads an environment file.
 func FromFile(path string) (*Source, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, fault.Invalid.Wrap(err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, environments.MaxFileSize+1))
+	data, err := usertext.ReadFile(path, environments.MaxFileSize)
 	if err != nil {
 		return nil, fault.Invalid.Wrap(err)
 	}

@@ -71,7 +71,7 @@ func readPasswordFile(path string) ([]byte, error) {
 	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
-	return readUpTo(path, 4096)
+	return usertext.ReadFile(path, 4096)
 }
 
 type bmcBlock struct {
@@ -98,7 +98,7 @@ func (b *bmcBlock) decodeLogin(d *hclfile.Decoder, checked map[string]bool) BMC 
 			d.Report(attr.Range, "Unsupported argument", attr.Name+` needs protocol = "redfish"`)
 		}
 	}
-	bmc.Username, _ = d.Required(b.Username, b.Range, `username = "admin"`).Text(checkUsername)
+	bmc.Username, _ = d.Required(b.Username, b.Range, `username = "admin"`).Text(bmc.checkUsername)
 
 	file := d.Required(b.PasswordFile, b.Range, `password_file = "/etc/deployer/bmc-password"`)
 	path, ok := file.Path()
@@ -139,8 +139,8 @@ func parseBMCAddress(text string, port uint16) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(ip.Unmap(), port), nil
 }
 
-func checkUsername(name string) error {
-	if name == "" || len(name) > maxUsernameLength {
+func (b BMC) checkUsername(name string) error {
+	if name == "" || len(name) > maxUsernameLength && !b.Redfish {
 		return fmt.Errorf("an IPMI user name has 1 to %d bytes, and %q has %d", maxUsernameLength, name, len(name))
 	}
 	if strings.ContainsFunc(name, unicode.IsControl) {

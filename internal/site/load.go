@@ -2,8 +2,6 @@ package site
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 
@@ -54,7 +52,7 @@ type fileBody struct {
 // Load reads and checks a site file. If the file can be read but is invalid,
 // the error is an *hclfile.Error.
 func Load(path string) (*Site, error) {
-	src, err := readUpTo(path, hclfile.MaxSiteSize+1)
+	src, err := usertext.ReadFile(path, hclfile.MaxSiteSize)
 	if err != nil {
 		return nil, fmt.Errorf("site file: %w", err)
 	}
@@ -138,13 +136,4 @@ func checkAccount(name string) error {
 		return fmt.Errorf("%q is not the name of a user or group; give one name in each string", name)
 	}
 	return nil
-}
-
-func readUpTo(path string, limit int64) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	return io.ReadAll(io.LimitReader(f, limit))
 }

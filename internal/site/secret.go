@@ -8,6 +8,7 @@ import (
 
 	"github.com/deployer-hpc/deployer/environments"
 	"github.com/deployer-hpc/deployer/internal/hclfile"
+	"github.com/deployer-hpc/deployer/internal/usertext"
 )
 
 const maxSecretSize = 1 << 20
@@ -45,12 +46,9 @@ func decodeSecrets(d *hclfile.Decoder, blocks []secretBlock) (secrets []Secret) 
 
 // Read returns the secret as one node gets it.
 func (s Secret) Read(node string) ([]byte, error) {
-	content, err := readUpTo(strings.ReplaceAll(s.source, "{node}", node), maxSecretSize+1)
+	content, err := usertext.ReadFile(strings.ReplaceAll(s.source, "{node}", node), maxSecretSize)
 	if err != nil {
 		return nil, fmt.Errorf("secret %s: %w", s.Path, err)
-	}
-	if len(content) > maxSecretSize {
-		return nil, fmt.Errorf("secret %s: its source is larger than 1 MiB", s.Path)
 	}
 	return content, nil
 }

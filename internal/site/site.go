@@ -66,13 +66,6 @@ func (s *Site) NodeByMAC(mac net.HardwareAddr) (*Node, bool) {
 	return n, ok
 }
 
-// NodeByIP finds a node by its own address, not its BMC's. It accepts the
-// IPv4-mapped form that dual-stack sockets report.
-func (s *Site) NodeByIP(ip netip.Addr) (*Node, bool) {
-	n, ok := s.byIP[ip.Unmap()]
-	return n, ok
-}
-
 // ConsoleParams are the kernel parameters that put the node's messages on its screen and serial line.
 // quiet saves the seconds that a serial line takes to print a boot; errors and panics still show.
 func (n *Node) ConsoleParams() []string {

@@ -130,12 +130,8 @@ func TestLookups(t *testing.T) {
 		s := mustLoad(t, strings.Replace(smallSite, "52:54:00:00:00:0a", spelling, 1))
 		byName, _ := s.Node("N10")
 		byMAC, _ := s.NodeByMAC(mac(10))
-		byIP, _ := s.NodeByIP(netip.MustParseAddr("::ffff:10.0.1.1"))
-		if want := s.Nodes[1]; byName != want || byMAC != want || byIP != want {
-			t.Errorf("%s: found %v, %v and %v", spelling, byName, byMAC, byIP)
-		}
-		if n, ok := s.NodeByIP(netip.MustParseAddr("10.1.1.1")); ok {
-			t.Errorf("a BMC's address found %s", n.Name)
+		if want := s.Nodes[1]; byName != want || byMAC != want {
+			t.Errorf("%s: found %v and %v", spelling, byName, byMAC)
 		}
 	}
 }

@@ -91,5 +91,5 @@ func (s *Site) UnknownBMCs(set string, login BMC) (all []BMC, _ error) {
 	if len(all) == 0 {
 		return nil, fmt.Errorf("the site has every BMC of %s already", set)
 	}
-	return all, checkUsername(login.Username)
+	return all, login.checkUsername(login.Username)
 }

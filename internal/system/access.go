@@ -1,12 +1,15 @@
 package system
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/deployer-hpc/deployer/images/tree"
 	"github.com/deployer-hpc/deployer/internal/pki"
@@ -116,8 +119,9 @@ func placeSecret(r *root, s Secret) {
 	if err != nil {
 		r.do(func() error { return fmt.Errorf("secret %s: %w", s.Path, err) })
 	}
-	r.create(s.Path, fs.FileMode(s.Mode).Perm(), string(s.Content))
-	r.chown(s.Path, uid, gid)
+	r.replace(s.Path, func(path string) error { // the mode comes last, whatever the umask
+		return cmp.Or(os.WriteFile(path, s.Content, 0o600), os.Chown(path, int(uid), int(gid)), syscall.Chmod(path, uint32(s.Mode)))
+	})
 }
 
 func addAccount(r *root, a Account) {

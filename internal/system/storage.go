@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Mount is a line of fstab.
+// Mount is a line of fstab. It is environments.Mount without HCL, which the agent does not need.
 type Mount struct {
 	Path    string `json:"path"`
 	Source  string `json:"source"`

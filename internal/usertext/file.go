@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+
+	"github.com/dustin/go-humanize"
 )
 
 // ReadFile returns a file of up to limit bytes.
@@ -15,7 +17,7 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, limit+1))
 	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("it is larger than %d MiB", limit>>20)
+		return nil, fmt.Errorf("%s is larger than %s", path, humanize.IBytes(uint64(limit)))
 	}
 	return data, err
 }

@@ -112,6 +112,8 @@ nodes "far-[1-9999]" {
 	b.shoot("deployment-10000")
 	b.visit("deployments", "Deployments\n", " power")
 	b.shoot("deployments-10000")
+	b.visit("nodes/far-9000", "a new switch", "deployer nodes resume -n far-9000")
+	b.shoot("node-10000")
 }
 
 // The relay is root's here, and anyone on the machine can reach it.

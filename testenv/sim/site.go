@@ -31,7 +31,6 @@ type Config struct {
 	Dir       string
 	Nodes     int    // named node-1 and so on
 	DiskSize  int64  // of each node's one disk
-	NodeLines string // added to the nodes block
 	SiteLines string // added to the site file
 	Converter []string
 	// LinkRate, in bits a second, makes each agent a process behind a Port of that
@@ -74,7 +73,7 @@ func Start(c Config) (_ *Site, err error) {
 	if err := errors.Join(s.makeNetwork(fmt.Sprint("sim", number)), s.writeKit()); err != nil {
 		return nil, err
 	}
-	if err := s.Configure(c.NodeLines, c.SiteLines); err != nil {
+	if err := s.Configure("", c.SiteLines); err != nil {
 		return nil, err
 	}
 	for _, n := range s.site.Nodes {
