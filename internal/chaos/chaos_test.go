@@ -101,7 +101,7 @@ func TestSchedules(t *testing.T) {
 			defer os.RemoveAll(r.dir)
 			check(first.CopyTo(r.nextDatabase()))
 			synctest.Test(t, func(t *testing.T) {
-				r.world = &world{t: t, random: rand.New(rand.NewPCG(uint64(seed), 2)), killed: make(chan *server, 1), wasUp: map[string]bool{}, tally: &total}
+				r.world = &world{t: t, random: rand.New(rand.NewPCG(uint64(seed), 2)), killed: make(chan *server, 1), wasUp: map[string]time.Time{}, tally: &total}
 				r.play()
 			})
 		})
@@ -341,10 +341,14 @@ func (r *run) checkAllEnds() {
 		for _, target := range must(s.db.Targets(d.ID)) {
 			if d.Finished.IsZero() || !target.Step.Final() {
 				r.t.Errorf("deployment %d has not ended: %+v", d.ID, target)
-			} else if target.Step == state.Ready {
-				if r.tally.ready++; !r.wasUp[fmt.Sprint(target.Node, " ", d.ID)] {
-					r.t.Errorf("%s was reported ready for deployment %d, and never was", target.Node, d.ID)
-				}
+			}
+		}
+	}
+	for _, e := range must(s.db.AllEvents(0, 1<<20)) {
+		if e.Step == state.Ready {
+			r.tally.ready++
+			if up, ok := r.wasUp[fmt.Sprint(e.Node, " ", e.Deployment)]; !ok || up.After(e.Time) {
+				r.t.Errorf("%s was reported ready for deployment %d before it was", e.Node, e.Deployment)
 			}
 		}
 	}

@@ -53,7 +53,7 @@ type world struct {
 	server  *server // nil while it is down
 	fuse    int     // contacts with the server until it is killed
 	killed  chan *server
-	wasUp   map[string]bool // "node deployment"
+	wasUp   map[string]time.Time // first, by "node deployment"
 	tally   *tally
 	history []string
 }
@@ -155,7 +155,8 @@ func (w *world) bootDisk(ctx context.Context, n *node) {
 	_ = sleep(ctx, w.upTo(5*time.Second))
 	w.on(ctx, func() {
 		if n.up = n.installed != nil; n.up {
-			w.wasUp[n.Name+" "+n.installed.deployment] = true
+			key := n.Name + " " + n.installed.deployment
+			w.wasUp[key] = cmp.Or(w.wasUp[key], time.Now())
 		}
 	})
 }
