@@ -45,7 +45,7 @@ func Check(image *images.Reader) error {
 	switch signed := signatures(kernel); {
 	case len(signed) == 0:
 		return fmt.Errorf("the kernel %s is not signed; use the distribution's own, or other nodes", name)
-	case !bytes.Contains(signed, []byte("Debian Secure Boot")) && !(has(Shims) && has(GRUBs)):
+	case !bytes.Contains(signed, []byte("Debian Secure Boot")) && (!has(Shims) || !has(GRUBs)):
 		return fmt.Errorf(`the kernel %s is not Debian's, so the image needs its own loaders: add the packages "shim-x64" and "grub2-efi-x64", or on Ubuntu "shim-signed" and "grub-efi-amd64-signed"`, name)
 	}
 	return nil

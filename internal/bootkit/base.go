@@ -113,7 +113,7 @@ func (u unpacked) kernelVersion() (string, error) {
 		return "", err
 	}
 	lines := strings.Split(string(config), "\n")
-	for _, setting := range slices.Concat(neededConfig, u.platform.config) {
+	for _, setting := range slices.Concat(neededConfig, u.config) {
 		if !slices.Contains(lines, setting) {
 			return "", fmt.Errorf("kernel %s lacks %s, which the agent needs; check that the mirror has Debian's own kernel", version, setting)
 		}

@@ -144,7 +144,7 @@ func (b nodesBlock) decodeCommon(d *hclfile.Decoder) Node {
 		n.SecureBoot = *on
 	}
 	if n.SecureBoot && (n.Firmware == "bios" || n.Arch != "") {
-		secure.Check(errors.New("Secure Boot needs UEFI on x86-64"))
+		secure.Check(errors.New("it needs UEFI on x86-64"))
 	}
 	n.Bond = decodeBond(d.Optional(b.Bond))
 	n.RootSize, _ = hclfile.Parsed(d.Optional(b.RootSize), parseRootSize)

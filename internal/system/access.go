@@ -120,7 +120,7 @@ func placeSecret(r *root, s Secret) {
 		r.do(func() error { return fmt.Errorf("secret %s: %w", s.Path, err) })
 	}
 	r.replace(s.Path, func(path string) error { // the mode comes last, whatever the umask
-		return cmp.Or(os.WriteFile(path, s.Content, 0o600), os.Chown(path, int(uid), int(gid)), syscall.Chmod(path, uint32(s.Mode)))
+		return cmp.Or(os.WriteFile(path, s.Content, 0o600), os.Chown(path, int(uid), int(gid)), syscall.Chmod(path, s.Mode))
 	})
 }
 
