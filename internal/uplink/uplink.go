@@ -61,8 +61,8 @@ func (c *Client) carryOut(ctx context.Context, w Worker, task *agentapi.Task) {
 	}
 	last := soFar()
 	report.Task, report.Bytes, report.Method, report.Done = task.ID, last.Bytes, last.Method, true
-	// Should this be refused, the server has moved on and will say what is next.
-	if _, refusal := c.post(ctx, agentapi.PathReport, report); task.Kexec != nil && err == nil && refusal == nil {
+	// A refusal may only mean that the server has had this already, and that its answer was lost.
+	if _, _ = c.post(ctx, agentapi.PathReport, report); task.Kexec != nil && err == nil && ctx.Err() == nil {
 		w.Kexec()
 	}
 }

@@ -167,7 +167,9 @@ func (n *Node) powerOn(device ipmi.Device) {
 func (n *Node) netboot() bool {
 	node, _ := n.site.site.Node(n.name)
 	mac := node.MACs[0]
+	n.site.opening.RLock()
 	booter := n.site.server.Load().Hub.Booter(node.Network)
+	n.site.opening.RUnlock()
 	offer, _ := booter.Machine(mac)
 	if offer.Boot == nil {
 		return false

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -48,13 +49,14 @@ type Site struct {
 	Nodes  []*Node
 	Port   *Port // the server's; nil without a LinkRate
 
-	config Config
-	bridge netlink.Link
-	iface  string // the server's
-	addr   netip.Addr
-	site   *site.Site
-	server atomic.Pointer[server.Server]
-	stop   func() error
+	config  Config
+	bridge  netlink.Link
+	iface   string // the server's
+	addr    netip.Addr
+	site    *site.Site
+	server  atomic.Pointer[server.Server]
+	opening sync.RWMutex // a server switches nodes on before it is stored above
+	stop    func() error
 }
 
 // sites gives each Site of a process a network of its own.
@@ -129,6 +131,8 @@ nodes "node-[1-%d]" {
 
 // StartServer starts the server on the state that it left.
 func (s *Site) StartServer() error {
+	s.opening.Lock()
+	defer s.opening.Unlock()
 	options := server.Options{
 		Site: s.site, Log: s.config.Log, Converter: s.config.Converter, Systems: systems{s},
 		BMC: func(n *site.Node) deploy.BMC {
