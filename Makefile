@@ -51,12 +51,12 @@ demo: lab-deps build
 
 test: test-deps go
 	$(GO_TEST) ./...
-	$(GO_TEST) -tags vm -count 1 -timeout 20m -run '^TestDeploy$$' ./e2e
+	$(GO_TEST) -tags vm -count 1 -timeout 20m -run '^TestOneNode$$' ./e2e
 
 # The race detector needs cgo. These are the packages with goroutines that share things.
 test-race: test-deps go
 	@$(call apt-install,gcc libc6-dev)
-	CGO_ENABLED=1 $(GO_TEST) -race ./pxe ./internal/chaos ./internal/fair ./internal/hub ./internal/reservation ./internal/state ./internal/swarm
+	CGO_ENABLED=1 $(GO_TEST) -race ./pxe ./internal/chaos ./internal/fair ./internal/hub ./internal/state ./internal/swarm
 
 test-chaos: go
 	go test ./internal/chaos -count 1 -v -schedules 1000

@@ -110,3 +110,10 @@ func TestDeploy(t *testing.T) {
 	}
 	s.deployer(0, "exec", "-n", "node-[1-2]", "--", "test ! -e kept -a ! -e /boot/vmlinuz-0-mine && getcap /opt/probe")
 }
+
+// TestOneNode is the least that takes a real machine from off to root's login.
+func TestOneNode(t *testing.T) {
+	s := startSite(t, qemu.Config{Nodes: qemu.DefaultNodes(1)})
+	s.deployMinimal("node-1")
+	s.contains(s.ssh("node-1", "hostname; cat /etc/deployer/nodes /etc/hosts"), "node-1\nnode-1\n", s.Addr("node-1").String()+" node-1")
+}
