@@ -2,9 +2,13 @@ package web_test
 
 import (
 	"bytes"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -154,4 +158,30 @@ func TestASessionIsOnlyForLooking(t *testing.T) {
 	call(403, "GET", "/web/v1/nodes/node-1/console-log", session, "")
 	s.Check(ok(s.Client.RevokeToken(t.Context(), 1)))
 	call(401, "GET", "/web/v1/nodes", session, "")
+}
+
+func TestTheSitesOwnPort(t *testing.T) {
+	certified := httptest.NewTLSServer(nil) // for its certificate
+	certified.Close()
+	cert, dir := certified.TLS.Certificates[0], t.TempDir()
+	key, _ := x509.MarshalPKCS8PrivateKey(cert.PrivateKey)
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Certificate[0]}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	if err := os.WriteFile(dir+"/pem", both, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	const block = "web {\n url = \"https://127.0.0.1:8645/\"\n listen = \":8645\"\n"
+	s := simtest.Start(t, 1, block+fmt.Sprintf("cert_file = %[1]q\nkey_file = %[1]q\n}", dir+"/pem"))
+	link, err := s.Client.WebLink(t.Context())
+	if s.Check(err); link.URL != "https://127.0.0.1:8645/web/#login="+link.Code {
+		t.Errorf("got %s", link.URL)
+	}
+	for url, want := range map[string]int{link.URL: 200, "https://127.0.0.1:8645/v1/info": 404} {
+		resp, err := certified.Client().Get(url)
+		if s.Check(err); resp.Body.Close() != nil || resp.StatusCode != want {
+			t.Errorf("%s: %s", url, resp.Status)
+		}
+	}
+	if err := s.Configure("", block+"}"); err == nil || !strings.Contains(err.Error(), "cert_file") {
+		t.Errorf("a public port without TLS: %v", err)
+	}
 }
