@@ -51,7 +51,8 @@ func (l *lanplus) watts(ctx context.Context) (float64, error) {
 	reading, err := l.client.GetDCMIPowerReading(ctx)
 	if err != nil {
 		if err = l.failed("report the power draw", err); !errors.Is(err, errBusy) && !errors.Is(err, ErrNoAnswer) {
-			err = &failure{err.Error() + "; it may have no power meter", ErrUnsupported} // BMCs have various codes for that
+			refusal, _ := errors.AsType[*types.ResponseError](err) // BMCs have various codes for that
+			err = l.cfg.failf(ErrUnsupported, "seems to have no power meter (IPMI code %#x)", uint8(refusal.CompletionCode()))
 		}
 		return 0, err
 	} else if !reading.PowerMeasurementActive {

@@ -14,7 +14,7 @@ import (
 var (
 	// fatalLine is what the kernel, the initrds, systemd and GRUB say when they give up.
 	fatalLine = regexp.MustCompile(`Kernel panic - not syncing|Dropping to a shell|(Entering|You are in) emergency mode|Freezing execution|you need to load the kernel first`)
-	escape    = regexp.MustCompile(`\x1b(\[[0-9;?=]*)?[A-Za-z]`)
+	escape    = regexp.MustCompile(`\x1b(\][^\x07\x1b\n]*\x07?|\[[0-?]*[ -/]*[@-~]|[0-~])`)
 
 	errGaveUp = errors.New("it stopped booting")
 )
