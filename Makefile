@@ -53,7 +53,7 @@ test: test-deps go
 	$(GO_TEST) ./...
 	$(GO_TEST) -tags vm -count 1 -timeout 20m -run '^TestOneNode$$' ./e2e
 
-# The race detector needs cgo. These are the packages with goroutines that share things.
+# The race detector needs cgo. The schedules in internal/chaos take it through deployments and reservations.
 test-race: test-deps go
 	@$(call apt-install,gcc libc6-dev)
 	CGO_ENABLED=1 $(GO_TEST) -race ./pxe ./internal/chaos ./internal/fair ./internal/hub ./internal/state ./internal/swarm

@@ -118,6 +118,10 @@ nodes "far-[1-9999]" {
 	b.shoot("deployments-10000")
 	b.visit("nodes/far-9000", "a new switch", "deployer nodes resume -n far-9000")
 	b.shoot("node-10000")
+	b.visit("environments", "site/tiny@1")
+	b.shoot("environments-10000")
+	b.visit("environments/site%2Ftiny@1", "Digest")
+	b.shoot("environment-10000")
 }
 
 // The relay is root's here, and anyone on the machine can reach it.
